@@ -1,0 +1,67 @@
+// Counts copy-on-write breaks that really copy a page.
+//
+// No hook marks the copy itself on every kernel, and most write-protect faults only reuse their
+// page. So a write-protect fault notes the thread's fault count, which the kernel raises when the
+// fault ends. A user page allocated while the count is unchanged belongs to that fault: it is the
+// copy, unless it is asked for zeroed, which only replaces the shared zero page.
+#pragma once
+
+#include "state.bpf.h"
+
+// The loader overrides these from BTF where the kernel publishes its GFP bits.
+const volatile __u32 gfp_user_page = 0x02 | 0x08 | 0x80;  // HIGHMEM, MOVABLE, FS
+const volatile __u32 gfp_zero = 0x100;
+
+static __always_inline __u64 fault_stamp(struct task_struct* task) {
+  return task->min_flt + task->maj_flt + 1;
+}
+
+static __always_inline int open_fault(void) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_state* state = ensure_state(task);
+  if (state) state->open_fault = fault_stamp(task);
+  return 0;
+}
+
+static __always_inline int open_if_write_protected(__u64 error_code) {
+  const __u64 present_and_write = 0x3;
+  return (error_code & present_and_write) == present_and_write ? open_fault() : 0;
+}
+
+SEC("tp_btf/page_fault_user")
+int on_user_fault(__u64* args) {
+  return open_if_write_protected(args[2]);
+}
+
+// read() into an inherited buffer breaks COW from kernel mode.
+SEC("tp_btf/page_fault_kernel")
+int on_kernel_fault(__u64* args) {
+  return open_if_write_protected(args[2]);
+}
+
+// Only x86 has the two tracepoints above.
+SEC("fentry/do_wp_page")
+int on_wp_fentry(void* ctx) {
+  return open_fault();
+}
+
+SEC("kprobe/do_wp_page")
+int on_wp_kprobe(void* ctx) {
+  return open_fault();
+}
+
+SEC("tp_btf/mm_page_alloc")
+int on_page_alloc(__u64* args) {
+  __u32 order = args[1];
+  __u32 gfp = args[2];
+  // A write to a shared huge page splits it and copies one base page.
+  if (order != 0 || (gfp & (gfp_user_page | gfp_zero)) != gfp_user_page || !args[0]) return 0;
+
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_state* state = find_state(task);
+  if (!state || state->open_fault != fault_stamp(task)) return 0;
+  state->open_fault = 0;
+  if (task->pid != task->tgid) state = ensure_state(task->group_leader);
+  if (state) __sync_fetch_and_add(&state->counters.cow_pages, 1);
+  return 0;
+}

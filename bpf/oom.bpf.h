@@ -1,0 +1,128 @@
+// OOM kills: the victim, its last figures and the domain that ran out. Nothing here allocates.
+#pragma once
+
+#include "read_task.bpf.h"
+
+enum { RECLAIM_SLOTS = 4096, SEND_SIG_PRIV = 1 };
+
+// A ring of its own, so that a fork storm cannot crowd out a kill.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 20);
+} kill_events SEC(".maps");
+
+// mark_victim alone is not enough: it also fires for tasks that were already dying, and older
+// kernels pass it a bare thread id. A true kill sends SIGKILL from the kernel first, on the same
+// CPU and under the victim's task lock, so that signal names the victim.
+struct kernel_sigkill {
+  __u64 task;
+  __s32 tid;
+  __s32 sender_tid;
+  __u32 counted;
+  struct task_state state;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct kernel_sigkill);
+} last_sigkill SEC(".maps");
+
+// A thread reclaims from whatever ran out just before it kills. Each slot is tid << 2 | oc_reclaim.
+__u64 last_reclaim[RECLAIM_SLOTS];
+
+static __always_inline __u32 current_tid(void) {
+  return (__u32)bpf_get_current_pid_tgid();
+}
+
+static __always_inline int note_reclaim(enum oc_reclaim kind) {
+  __u32 tid = current_tid();
+  last_reclaim[tid & (RECLAIM_SLOTS - 1)] = (__u64)tid << 2 | kind;
+  return 0;
+}
+
+SEC("tp_btf/mm_vmscan_memcg_reclaim_end")
+int on_cgroup_reclaim(void* args) {
+  return note_reclaim(OC_RECLAIM_CGROUP);
+}
+
+SEC("tp_btf/mm_vmscan_direct_reclaim_end")
+int on_host_reclaim(void* args) {
+  return note_reclaim(OC_RECLAIM_HOST);
+}
+
+SEC("tp_btf/signal_generate")
+int on_signal(__u64* args) {
+  if ((int)args[0] != SIGKILL) return 0;
+  __u32 zero = 0;
+  struct kernel_sigkill* sent = bpf_map_lookup_elem(&last_sigkill, &zero);
+  if (!sent || address_of((void*)args[1]) != SEND_SIG_PRIV) return 0;
+  struct task_struct* task = (void*)args[2];
+  sent->task = address_of(task);
+  sent->tid = task->pid;
+  sent->sender_tid = (__s32)current_tid();
+  struct task_state* state = find_state(task->group_leader);
+  sent->counted = state != 0;
+  if (state) sent->state = *state;
+  return 0;
+}
+
+// Keeps this level if it has less room than the fullest so far.
+__noinline int weigh_level(__u64 memcg_address, __u64 counter_address, struct oc_kill* kill) {
+  struct mem_cgroup* memcg = (void*)memcg_address;
+  struct page_counter* counter = (void*)counter_address;
+  if (!kill) return 0;
+  __u64 limit = BPF_CORE_READ(counter, max);
+  __u64 usage = BPF_CORE_READ(counter, usage.counter);
+  if (limit >= (~0ULL >> 1) / page_size) return 0;  // PAGE_COUNTER_MAX: no limit
+  if (kill->level && (long)(limit - usage) >= (long)(kill->limit_pages - kill->usage_pages)) {
+    return 0;
+  }
+  kill->limit_pages = limit;
+  kill->usage_pages = usage;
+  kill->level = BPF_CORE_READ(memcg, css.cgroup, level);
+  return 0;
+}
+
+static __always_inline void find_fullest_level(struct task_struct* victim, struct oc_kill* kill) {
+  struct mem_cgroup* memcg = memcg_of(victim);
+  kill->level = 0;
+  kill->limit_pages = kill->usage_pages = 0;
+  kill->group = 0;
+  for (int depth = 0; depth < MAX_CGROUP_DEPTH && memcg; depth++) {
+    weigh_level((__u64)memcg, (__u64)&memcg->memory, kill);
+    if (!memory_on_v2) weigh_level((__u64)memcg, (__u64)&memcg->memsw, kill);
+    kill->group |= BPF_CORE_READ(memcg, oom_group);
+    memcg = (void*)BPF_CORE_READ(memcg, css.parent);
+  }
+}
+
+// A raw tracepoint, because its first argument is a task on some kernels and an id on others.
+SEC("raw_tp/mark_victim")
+int on_victim(__u64* args) {
+  __u32 zero = 0;
+  __u32 tid = current_tid();
+  struct kernel_sigkill* sent = bpf_map_lookup_elem(&last_sigkill, &zero);
+  if (!sent || sent->sender_tid != (__s32)tid) return 0;
+  if (args[0] != sent->task && args[0] != (__u64)sent->tid) return 0;
+  sent->sender_tid = 0;
+
+  struct oc_kill* kill = bpf_ringbuf_reserve(&kill_events, sizeof(*kill), 0);
+  if (!kill) {
+    count_loss(OC_LOST_KILL);
+    return 0;
+  }
+  struct task_struct* victim = (void*)sent->task;
+  __u64 reclaim = last_reclaim[tid & (RECLAIM_SLOTS - 1)];
+  kill->time_ns = bpf_ktime_get_ns();
+  kill->trigger_tid = (__s32)tid;
+  kill->trigger_pid = (__s32)(bpf_get_current_pid_tgid() >> 32);
+  kill->last_reclaim = reclaim >> 2 == tid ? reclaim & 3 : OC_RECLAIM_UNKNOWN;
+  read_task(sent->task, 1, &kill->victim.task);
+  if (sent->counted) add_counters(&sent->state, &kill->victim.task);
+  read_cgroup_path(victim, &kill->victim.path);
+  find_fullest_level(victim, kill);
+  bpf_ringbuf_submit(kill, BPF_RB_FORCE_WAKEUP);
+  return 0;
+}

@@ -1,0 +1,91 @@
+// Fills the record that describes a process, and its cgroup path.
+#pragma once
+
+#include "read_memory.bpf.h"
+
+enum { MAX_CGROUP_DEPTH = 32 };
+
+static __always_inline struct mem_cgroup* memcg_of(struct task_struct* task) {
+  if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, memory_cgrp_id)) return 0;
+  struct css_set* set = BPF_CORE_READ(task, cgroups);
+  __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id);
+  struct mem_cgroup* memcg = 0;
+  bpf_probe_read_kernel(&memcg, sizeof(void*), (void*)&set->subsys[0] + index * sizeof(void*));
+  return memcg;
+}
+
+// The cgroup that /proc/PID/cgroup shows for the hierarchy that holds the memory controller.
+static __always_inline struct cgroup* cgroup_of(struct task_struct* task) {
+  if (memory_on_v2) return BPF_CORE_READ(task, cgroups, dfl_cgrp);
+  struct mem_cgroup* memcg = memcg_of(task);
+  return BPF_CORE_READ(memcg, css.cgroup);
+}
+
+__noinline int append_cgroup_name(__u64 cgroup_address, struct oc_path* out) {
+  struct cgroup* cgroup = (void*)cgroup_address;
+  if (!out) return 0;
+  __u64 used = out->length;
+  if (used >= OC_PATH_LEN) return 0;
+  const char* name = BPF_CORE_READ(cgroup, kn, name);
+  asm volatile("" : "+r"(used));  // keeps the mask below, which bounds the write for the verifier
+  long size = bpf_probe_read_kernel_str(&out->names[used & (OC_PATH_LEN - 1)], OC_NAME_LEN, name);
+  if (size > 0) out->length = used + size;
+  return 0;
+}
+
+// Reading the path here, and not from procfs, makes it independent of the agent's cgroup
+// namespace, and keeps it when the cgroup is removed right after a kill.
+static __always_inline void read_cgroup_path(struct task_struct* task, struct oc_path* out) {
+  struct cgroup* cgroup = cgroup_of(task);
+  out->length = 0;
+  for (int depth = 0; depth < MAX_CGROUP_DEPTH; depth++) {
+    struct cgroup* parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    if (!parent) break;
+    append_cgroup_name((__u64)cgroup, out);
+    cgroup = parent;
+  }
+}
+
+// A DataLoader worker installs four different handlers, in every PyTorch release. Crash reporters
+// such as faulthandler catch the same signals, but with one function.
+static __always_inline int has_worker_handlers(struct task_struct* task) {
+  struct sighand_struct* table = BPF_CORE_READ(task, sighand);
+  __u64 bus = (__u64)BPF_CORE_READ(table, action[SIGBUS - 1].sa.sa_handler);
+  if (bus <= 1) return 0;  // SIG_DFL or SIG_IGN
+  __u64 fpe = (__u64)BPF_CORE_READ(table, action[SIGFPE - 1].sa.sa_handler);
+  __u64 term = (__u64)BPF_CORE_READ(table, action[SIGTERM - 1].sa.sa_handler);
+  return fpe > 1 && term > 1 && bus != fpe && bus != term;
+}
+
+// `task` is any thread of the process. Without `exact`, RSS is approximate and faults are left out.
+__noinline int read_task(__u64 task_address, int exact, struct oc_task* out) {
+  struct task_struct* task = (void*)task_address;
+  if (!out) return 0;
+  struct task_struct* leader = BPF_CORE_READ(task, group_leader);
+  struct task_struct* parent = BPF_CORE_READ(leader, real_parent, group_leader);
+  struct signal_struct* signal = BPF_CORE_READ(task, signal);
+  struct cgroup* cgroup = cgroup_of(task);
+
+  __builtin_memset(out, 0, sizeof(*out));
+  out->pid = BPF_CORE_READ(task, tgid);
+  out->start_ns = BPF_CORE_READ(leader, start_time);
+  out->parent_pid = BPF_CORE_READ(parent, tgid);
+  out->parent_start_ns = BPF_CORE_READ(parent, start_time);
+  out->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
+  out->exec_id = BPF_CORE_READ(leader, self_exec_id);
+  out->oom_score_adj = BPF_CORE_READ(signal, oom_score_adj);
+  out->threads = BPF_CORE_READ(signal, nr_threads);
+  bpf_core_read(out->comm, sizeof(out->comm), &leader->comm);
+  if (BPF_CORE_READ(leader, flags) & PF_FORKNOEXEC) out->flags |= OC_FORKED;
+  if (BPF_CORE_READ(leader, pdeath_signal) == SIGINT) out->flags |= OC_SPAWNED_RANK;
+  if (has_worker_handlers(task)) out->flags |= OC_WORKER_HANDLERS;
+  read_memory((__u64)BPF_CORE_READ(task, mm), exact, &out->memory);
+  if (exact) read_faults((__u64)signal, &out->faults);
+  return 0;
+}
+
+static __always_inline void add_counters(const struct task_state* state, struct oc_task* out) {
+  if (!state) return;
+  out->counters = state->counters;
+  out->flags |= state->from_birth ? OC_COUNTED | OC_COUNTED_FROM_BIRTH : OC_COUNTED;
+}

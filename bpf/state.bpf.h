@@ -1,0 +1,57 @@
+// Settings, per-task counters and loss accounting, shared by every probe.
+#pragma once
+
+#include "kernel_types.h"
+#include "shared.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+// Set by the loader.
+const volatile __u32 possible_cpus = 1;
+const volatile __u64 page_size = 4096;
+const volatile __u32 memory_on_v2 = 0;
+
+__u64 losses[OC_LOSSES];
+
+struct task_state {
+  // Of this thread: one more than its fault count while a write-protect fault is open, else 0.
+  __u64 open_fault;
+  // The rest is kept on the thread-group leader only.
+  struct oc_counters counters;
+  __u64 brk;
+  __u64 max_rss_before_exec;
+  __u64 max_rss_seen;
+  __u64 from_birth;
+};
+
+// Task storage is freed with its task: it cannot fill up, and a reused PID starts clean. Every
+// process is counted, so a job's figures are whole even though it is recognised a moment later.
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct task_state);
+} task_states SEC(".maps");
+
+static __always_inline void count_loss(enum oc_loss what) {
+  __sync_fetch_and_add(&losses[what], 1);
+}
+
+static __always_inline struct task_state* find_state(struct task_struct* task) {
+  return bpf_task_storage_get(&task_states, task, 0, 0);
+}
+
+static __always_inline struct task_state* ensure_state(struct task_struct* task) {
+  struct task_state* state =
+      bpf_task_storage_get(&task_states, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!state) count_loss(OC_LOST_STORAGE);
+  return state;
+}
+
+// Global functions take scalars, and the verifier does not accept a cast pointer as one.
+static __always_inline __u64 address_of(const void* pointer) {
+  __u64 address = 0;
+  bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+  return address;
+}

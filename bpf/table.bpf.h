@@ -1,0 +1,43 @@
+// The process table: one pass over all tasks per sample, taking none of their locks.
+#pragma once
+
+#include "read_task.bpf.h"
+
+// PIDs that get the exact, dearer reading. The loader sizes the map and user space fills it.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, 1);
+  __type(key, __s32);
+  __type(value, __u8);
+} watched SEC(".maps");
+
+// One thread runs the iterator, so these need no lock. User space clears `last_cgroup_id` before
+// a pass; a row carries a path only when its cgroup differs from the row before.
+struct oc_table_row table_row;
+__u64 last_cgroup_id;
+
+SEC("iter/task")
+int list_processes(struct bpf_iter__task* ctx) {
+  struct task_struct* task = ctx->task;
+  if (!task || !task->mm || (task->flags & PF_KTHREAD)) return 0;
+  struct task_struct* leader = task->group_leader;
+  // When the main thread has exited, the others stand in and user space drops the repeats.
+  if (task->pid != task->tgid && leader->mm) return 0;
+  if (!cpu_offsets_known) learn_cpu_offsets();
+
+  __s32 pid = task->tgid;
+  int exact = bpf_map_lookup_elem(&watched, &pid) != 0;
+  read_task(address_of(task), exact, &table_row.task);
+  add_counters(exact ? ensure_state(leader) : find_state(leader), &table_row.task);
+
+  table_row.path.length = 0;
+  if (table_row.task.cgroup_id != last_cgroup_id) read_cgroup_path(task, &table_row.path);
+  __u64 size = __builtin_offsetof(struct oc_table_row, path.names) + table_row.path.length;
+  if (size > sizeof(table_row)) return 0;
+  // A write that does not fit is run again for the same task.
+  if (bpf_seq_write(ctx->meta->seq, &table_row, size) == 0) {
+    last_cgroup_id = table_row.task.cgroup_id;
+  }
+  return 0;
+}
