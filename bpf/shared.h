@@ -13,8 +13,8 @@ enum {
 enum oc_mapping_call { OC_MMAP, OC_MUNMAP, OC_MREMAP, OC_BRK, OC_MAPPING_CALLS };
 
 enum oc_task_flag {
-  OC_FORKED = 1 << 0,           // no exec since the fork
-  OC_COUNTED = 1 << 1,          // `counters` is valid
+  OC_FORKED = 1 << 0,   // no exec since the fork
+  OC_COUNTED = 1 << 1,  // `counters` is valid
   OC_COUNTED_FROM_BIRTH = 1 << 2,
   OC_WORKER_HANDLERS = 1 << 3,  // has the signal handlers that a DataLoader worker installs
   OC_SPAWNED_RANK = 1 << 4,     // has the parent-death signal that torch.multiprocessing.spawn sets
@@ -85,10 +85,10 @@ enum oc_reclaim { OC_RECLAIM_UNKNOWN, OC_RECLAIM_CGROUP, OC_RECLAIM_HOST };
 
 struct oc_kill {
   __u64 time_ns;
-  __u64 limit_pages;   // of the victim's fullest limited cgroup level; 0 if it has none
+  __u64 limit_pages;  // of the victim's fullest limited cgroup level; 0 if it has none
   __u64 usage_pages;
-  __s32 level;         // depth of that level, the root being 0
-  __s32 trigger_tid;   // the thread whose allocation failed
+  __s32 level;        // depth of that level, the root being 0
+  __s32 trigger_tid;  // the thread whose allocation failed
   __s32 trigger_pid;
   __u16 last_reclaim;  // enum oc_reclaim: what that thread tried to free before it killed
   __u16 group;         // memory.oom.group is set above the victim

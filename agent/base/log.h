@@ -1,0 +1,36 @@
+// One line per message on standard error. Control characters are escaped.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/base/error.h"
+
+namespace oomcast::log {
+
+enum class Level { debug, info, warning, error };
+
+void set_level(Level level);
+void write(Level level, std::string_view message);
+
+inline void debug(std::string_view message) {
+  write(Level::debug, message);
+}
+inline void info(std::string_view message) {
+  write(Level::info, message);
+}
+inline void warning(std::string_view message) {
+  write(Level::warning, message);
+}
+
+// For work that is retried every sample: logs a failure when it begins or changes.
+class Recurring {
+ public:
+  // Returns whether `outcome` is a success.
+  bool check(const Result<>& outcome);
+
+ private:
+  std::string last_;
+};
+
+}  // namespace oomcast::log

@@ -1,0 +1,30 @@
+// Splitting, number parsing, and making foreign text safe to show.
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace oomcast {
+
+// Empty pieces are dropped.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+std::string_view trim(std::string_view text);
+
+// The whole of `text` as a number.
+template <typename T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const char* end = text.data() + text.size();
+  auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
+
+// Valid UTF-8 with no control characters: every other byte becomes the four characters \xNN.
+std::string printable(std::string_view text);
+
+}  // namespace oomcast

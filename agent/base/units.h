@@ -1,0 +1,27 @@
+// Durations, sizes and times as people write them.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "agent/base/error.h"
+
+namespace oomcast {
+
+inline constexpr double kMiB = 1024.0 * 1024.0;
+
+constexpr double to_seconds(int64_t nanoseconds) {
+  return static_cast<double>(nanoseconds) / 1e9;
+}
+
+// "250ms", "5s", "1.5m", "2h", "3d", "1h30m".
+Result<std::chrono::nanoseconds> parse_duration(std::string_view text);
+
+std::string format_bytes(double bytes);       // "290 MiB", "1.7 GiB"
+std::string format_duration(double seconds);  // "42 s", "13 min", "2.5 h"
+std::string format_rate(double bytes_per_second);
+std::string format_rfc3339(int64_t unix_ns);  // UTC, to the millisecond
+
+}  // namespace oomcast

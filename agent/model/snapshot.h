@@ -1,0 +1,196 @@
+// Every raw reading at one instant. Sizes are bytes; times are CLOCK_MONOTONIC nanoseconds.
+//
+// Recordings store these structs through `fields`, by position. Add fields and enumerators at the
+// end only, and never remove one: older files then open with defaults for what they lack.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+// Lists a struct's stored fields, for the codec.
+#define OOMCAST_FIELDS(...)           \
+  auto fields() {                     \
+    return std::tie(__VA_ARGS__);     \
+  }                                   \
+  [[nodiscard]] auto fields() const { \
+    return std::tie(__VA_ARGS__);     \
+  }
+
+namespace oomcast {
+
+// With its start time, a reused PID is a new process.
+struct ProcessKey {
+  int32_t pid = 0;
+  int64_t start_ns = 0;
+
+  auto operator<=>(const ProcessKey&) const = default;  // NOLINT(modernize-use-nullptr)
+  OOMCAST_FIELDS(pid, start_ns)
+};
+
+// What a command line runs. The command line itself is never kept, because it can hold tokens.
+enum class Command : uint8_t {
+  other,
+  python,
+  launcher,     // torchrun and its like
+  spawned,      // a child of multiprocessing's spawn method
+  fork_server,  // the server, or a child forked from it
+  helper,       // resource tracker, shared-memory manager, compile pool
+  last = helper
+};
+
+// What is known about a process apart from its memory.
+struct ProcessFacts {
+  std::string comm;
+  std::string program;  // script or module name, else comm
+  Command command = Command::other;
+  bool torch = false;            // libtorch is mapped
+  bool forked = false;           // no exec since its fork
+  bool worker_handlers = false;  // has a DataLoader worker's signal handlers
+  bool spawned_rank = false;     // started by torch.multiprocessing.spawn
+  std::optional<int32_t> rank;   // from the environment
+  std::string hpc_job;
+
+  OOMCAST_FIELDS(comm, program, command, torch, forked, worker_handlers, spawned_rank, rank,
+                 hpc_job)
+};
+
+struct ProcessMemory {
+  int64_t anon = 0;
+  int64_t file = 0;
+  int64_t shmem = 0;
+  int64_t swap = 0;
+  int64_t page_tables = 0;
+  int64_t max_rss = 0;
+
+  [[nodiscard]] int64_t rss() const { return anon + file + shmem; }
+  OOMCAST_FIELDS(anon, file, shmem, swap, page_tables, max_rss)
+};
+
+inline constexpr std::array<std::string_view, 4> kMappingCalls{"mmap", "munmap", "mremap", "brk"};
+
+// Indexed as kMappingCalls. For mremap and brk, bytes are growth only.
+struct Mappings {
+  std::array<int64_t, 4> calls{};
+  std::array<int64_t, 4> bytes{};
+
+  OOMCAST_FIELDS(calls, bytes)
+};
+
+struct ProcessSample {
+  ProcessKey key;
+  ProcessKey parent;  // as first seen: reparenting does not change it
+  ProcessFacts facts;
+  std::string cgroup;
+  ProcessMemory memory;
+  int32_t oom_score_adj = 0;
+  int64_t minor_faults = 0;
+  int64_t major_faults = 0;
+  std::optional<int64_t> cow_copied;  // empty where unknown
+  std::optional<int64_t> inherited;   // anonymous memory shared with the parent at fork
+  std::optional<Mappings> mappings;
+  bool counted_from_start = false;  // else cow_copied and mappings are lower bounds
+  uint64_t shm_id = 0;              // DomainSample::id of its /dev/shm; 0 if unknown
+  std::optional<int64_t> end_ns;    // set in the last snapshot that lists the process
+
+  OOMCAST_FIELDS(key, parent, facts, cgroup, memory, oom_score_adj, minor_faults, major_faults,
+                 cow_copied, inherited, mappings, counted_from_start, shm_id, end_ns)
+};
+
+enum class DomainKind : uint8_t { cgroup, host, shm, last = shm };
+
+// Something that can run out.
+struct DomainSample {
+  DomainKind kind = DomainKind::cgroup;
+  std::string cgroup;
+  uint64_t id = 0;  // the cgroup's inode or the mount's device: a new one under an old name differs
+  int64_t limit = 0;
+  int64_t anon = 0;
+  int64_t shmem = 0;
+  int64_t kernel = 0;      // page tables, stacks, unreclaimable slab
+  int64_t locked = 0;      // file pages held by mlock
+  int64_t page_cache = 0;  // reclaimable
+  int64_t swap = 0;
+  int64_t swap_limit = 0;  // the most that `swap` could reach now
+  int64_t refaulted = 0;   // cumulative: pages evicted and read again
+  int64_t high = 0;        // memory.high, which throttles and never kills; 0 if unset
+  bool kill_disabled = false;
+
+  [[nodiscard]] int64_t unreclaimable() const { return anon + shmem + kernel + locked; }
+  [[nodiscard]] int64_t used() const { return unreclaimable() + swap; }
+  [[nodiscard]] int64_t capacity() const { return limit + swap_limit; }
+  [[nodiscard]] int64_t headroom() const { return capacity() > used() ? capacity() - used() : 0; }
+  OOMCAST_FIELDS(kind, cgroup, id, limit, anon, shmem, kernel, locked, page_cache, swap, swap_limit,
+                 refaulted, high, kill_disabled)
+};
+
+struct KillEvent {
+  int64_t time_ns = 0;
+  ProcessSample victim;
+  DomainKind domain = DomainKind::host;
+  std::string cgroup;  // the level that ran out
+  int64_t limit = 0;
+  int32_t trigger_pid = 0;  // whose allocation failed
+  int32_t trigger_tid = 0;
+  bool group = false;  // under memory.oom.group
+
+  OOMCAST_FIELDS(time_ns, victim, domain, cgroup, limit, trigger_pid, trigger_tid, group)
+};
+
+struct ProbeStatus {
+  std::string name;
+  bool attached = false;
+  std::string detail;  // the hooks in use, or why there are none
+
+  OOMCAST_FIELDS(name, attached, detail)
+};
+
+struct SourceHealth {
+  std::string source;
+  std::vector<ProbeStatus> probes;
+  int64_t lost_lifecycle_events = 0;  // these three are cumulative
+  int64_t lost_kill_events = 0;
+  int64_t map_failures = 0;
+  int64_t processes_over_cap = 0;
+
+  OOMCAST_FIELDS(source, probes, lost_lifecycle_events, lost_kill_events, map_failures,
+                 processes_over_cap)
+};
+
+struct Snapshot {
+  int64_t time_ns = 0;
+  int64_t unix_ns = 0;                    // for display only
+  std::vector<ProcessSample> processes;   // the watched ones, oldest first
+  std::vector<ProcessSample> neighbours;  // the largest unwatched ones of each domain
+  std::vector<DomainSample> domains;
+  std::vector<KillEvent> kills;
+  SourceHealth health;
+
+  OOMCAST_FIELDS(time_ns, unix_ns, processes, neighbours, domains, kills, health)
+};
+
+// Whether cgroup `path` is `ancestor` or lies below it.
+inline bool is_within(std::string_view path, std::string_view ancestor) {
+  if (ancestor == "/") return true;
+  return path.starts_with(ancestor) &&
+         (path.size() == ancestor.size() || path[ancestor.size()] == '/');
+}
+
+inline bool contains(const DomainSample& domain, const ProcessSample& process) {
+  if (domain.kind == DomainKind::shm) return process.shm_id == domain.id;
+  return domain.kind == DomainKind::host || is_within(process.cgroup, domain.cgroup);
+}
+
+// The kernel's ranking of OOM victims, in bytes. Empty for a process that may not be killed.
+inline std::optional<int64_t> badness(const ProcessSample& process, const DomainSample& domain) {
+  if (process.oom_score_adj == -1000 || process.key.pid == 1) return std::nullopt;
+  return process.memory.rss() + process.memory.swap + process.memory.page_tables +
+         process.oom_score_adj * (domain.capacity() / 1000);
+}
+
+}  // namespace oomcast

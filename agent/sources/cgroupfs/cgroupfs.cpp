@@ -1,0 +1,136 @@
+#include "agent/sources/cgroupfs/cgroupfs.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "agent/base/file.h"
+#include "agent/base/text.h"
+#include "agent/sources/procfs/counters.h"
+
+namespace oomcast {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kUnlimited = int64_t{1} << 60;
+
+bool is_gone(const Error& error) {
+  return error.code == ENOENT || error.code == ENODEV;
+}
+
+// A file with one number or "max". One that is missing counts as `fallback`.
+Result<int64_t> read_value(const fs::path& path, int64_t fallback) {
+  const auto text = read_file(path);
+  if (!text)
+    return is_gone(text.error()) ? Result<int64_t>(fallback) : tl::unexpected(text.error());
+  const std::string_view word = trim(*text);
+  if (word == "max") return kUnlimited;
+  const auto value = parse_number<uint64_t>(word);
+  if (!value)
+    return fail(fmt::format("{}: expected a number or 'max', found '{}'", path.c_str(), word));
+  return static_cast<int64_t>(std::min<uint64_t>(*value, kUnlimited));
+}
+
+// For files that only refine a reading.
+int64_t value_or(const fs::path& path, int64_t fallback) {
+  return read_value(path, fallback).value_or(fallback);
+}
+
+// The part of the LRU figures that the two versions share. `prefix` is "total_" on v1.
+void read_lists(const Counters& stat, const std::string& prefix, int64_t swap_cached,
+                DomainSample& domain) {
+  const auto get = [&](const char* name) { return stat[prefix + name]; };
+  domain.page_cache = get("active_file") + get("inactive_file");
+  domain.refaulted =
+      (get("workingset_refault_file") + get("workingset_refault_anon")) * sysconf(_SC_PAGESIZE);
+  // Locked anonymous pages are already in `anon`; what else is unevictable is locked file pages.
+  const int64_t listed = get("active_anon") + get("inactive_anon") + get("unevictable");
+  domain.locked =
+      std::clamp<int64_t>(listed - domain.anon - domain.shmem - swap_cached, 0, get("unevictable"));
+  // A page on its way out to swap is no longer in `anon`, and not yet in swap alone.
+  domain.swap +=
+      std::clamp<int64_t>(listed - domain.anon - domain.shmem - domain.locked, 0, swap_cached);
+}
+
+Result<> read_v1(const fs::path& folder, const HostSwap& host, DomainSample& domain) {
+  const auto stat = Counters::read(folder / "memory.stat", {"total_rss"});
+  if (!stat) return tl::unexpected(stat.error());
+  domain.anon = (*stat)["total_rss"];
+  domain.shmem = (*stat)["total_shmem"];
+  domain.kernel = value_or(folder / "memory.kmem.usage_in_bytes", kUnlimited);
+  domain.swap = (*stat)["total_swap"];
+  read_lists(*stat, "total_", (*stat)["total_swapcached"], domain);
+  if (const auto control = Counters::read(folder / "memory.oom_control")) {
+    domain.kill_disabled = (*control)["oom_kill_disable"] != 0;
+  }
+
+  // memsw limits memory and swap together.
+  const bool swaps = host.free > 0 && value_or(folder / "memory.swappiness", 1) != 0;
+  domain.swap_limit = domain.swap + (swaps ? host.free : 0);
+  if (domain.swap_limit > 0) {
+    const int64_t both = value_or(folder / "memory.memsw.limit_in_bytes", kUnlimited);
+    domain.swap_limit = std::clamp<int64_t>(both - domain.limit, 0, domain.swap_limit);
+  }
+  return {};
+}
+
+// The tightest memory.swap.max on the way up binds, less what is already used under it.
+int64_t swap_room_v2(const MemoryMount& mount, std::string cgroup, int64_t room) {
+  for (; room > 0 && !cgroup.empty(); cgroup = parent_cgroup(cgroup)) {
+    const auto folder = mount.folder_of(cgroup);
+    if (!folder) break;
+    room = std::min(room, value_or(*folder / "memory.swap.max", kUnlimited) -
+                              value_or(*folder / "memory.swap.current", 0));
+  }
+  return std::max<int64_t>(room, 0);
+}
+
+Result<> read_v2(const MemoryMount& mount, const fs::path& folder, const HostSwap& host,
+                 DomainSample& domain) {
+  const auto read = Counters::read(folder / "memory.stat", {"anon"});
+  if (!read) return tl::unexpected(read.error());
+  const Counters& stat = *read;
+  domain.anon = stat["anon"];
+  domain.shmem = stat["shmem"];
+  // The "kernel" total came in 5.18; before it only the parts are there.
+  const int64_t parts =
+      stat["kernel_stack"] + stat["pagetables"] + stat["percpu"] + stat["slab_unreclaimable"];
+  domain.kernel = std::max(stat["kernel"] - stat["slab_reclaimable"], parts) + stat["sock"];
+  const int64_t high = value_or(folder / "memory.high", kUnlimited);
+  domain.high = high < domain.limit ? high : 0;
+
+  const int64_t slots = value_or(folder / "memory.swap.current", 0);
+  domain.swap = std::max<int64_t>(slots - stat["swapcached"], 0);
+  read_lists(stat, "", stat["swapcached"], domain);
+  domain.swap_limit = slots + swap_room_v2(mount, domain.cgroup, host.usable ? host.free : 0);
+  return {};
+}
+
+}  // namespace
+
+Result<std::optional<DomainSample>> read_cgroup(const MemoryMount& mount, const std::string& cgroup,
+                                                const HostSwap& host) {
+  const auto folder = mount.folder_of(cgroup);
+  struct stat node {};
+  if (!folder || stat(folder->c_str(), &node) != 0) return std::nullopt;
+  const auto limit =
+      read_value(*folder / (mount.v2 ? "memory.max" : "memory.limit_in_bytes"), kUnlimited);
+  if (!limit) return tl::unexpected(limit.error());
+  if (*limit == kUnlimited) return std::nullopt;
+
+  DomainSample domain;
+  domain.cgroup = cgroup;
+  domain.id = node.st_ino;
+  domain.limit = *limit;
+  const auto done =
+      mount.v2 ? read_v2(mount, *folder, host, domain) : read_v1(*folder, host, domain);
+  if (done) return domain;
+  if (is_gone(done.error())) return std::nullopt;
+  return tl::unexpected(done.error());
+}
+
+}  // namespace oomcast

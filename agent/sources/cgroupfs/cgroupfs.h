@@ -1,0 +1,31 @@
+// Reads one cgroup level as a domain, on v1 or v2.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/base/error.h"
+#include "agent/model/snapshot.h"
+#include "agent/sources/cgroupfs/mount.h"
+
+namespace oomcast {
+
+struct HostSwap {
+  int64_t free = 0;
+  bool usable = true;  // false at vm.swappiness 0, where cgroup reclaim never swaps
+};
+
+// Empty for a level with no limit of its own, or one that has gone.
+//
+// v1 does not tell reclaimable kernel memory (dentries, inodes) from the rest, so there `kernel` is
+// an upper bound that the caller must narrow.
+Result<std::optional<DomainSample>> read_cgroup(const MemoryMount& mount, const std::string& cgroup,
+                                                const HostSwap& host);
+
+// "/a/b" gives "/a", and "/a" gives "".
+inline std::string parent_cgroup(const std::string& cgroup) {
+  const size_t slash = cgroup.rfind('/');
+  return slash == std::string::npos ? "" : cgroup.substr(0, slash);
+}
+
+}  // namespace oomcast

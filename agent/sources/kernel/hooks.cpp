@@ -1,0 +1,195 @@
+#include "agent/sources/kernel/hooks.h"
+
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <map>
+#include <set>
+#include <span>
+
+#include "agent/base/log.h"
+#include "agent/base/text.h"
+#include "bpf/shared.h"
+#include "oomcast.skel.h"
+
+namespace oomcast {
+namespace {
+
+using Hooks = std::vector<std::string>;               // by ELF section name
+using Refusals = std::map<std::string, std::string>;  // hook -> why it cannot be used
+
+// A probe gives its figures through the first alternative whose hooks all attach.
+struct Probe {
+  std::string name;
+  std::vector<Hooks> alternatives;
+};
+
+constexpr std::string_view kTableHook = "iter/task";
+
+const std::vector<Probe>& optional_probes() {
+  static const std::vector<Probe> probes{
+      {"cow",
+       {{"tp_btf/page_fault_user", "tp_btf/page_fault_kernel", "tp_btf/mm_page_alloc"},
+        {"fentry/do_wp_page", "tp_btf/mm_page_alloc"},
+        {"kprobe/do_wp_page", "tp_btf/mm_page_alloc"}}},
+      {"mappings", {{"tp_btf/sys_exit"}}},
+      {"fork", {{"tp_btf/sched_process_fork"}}},
+      {"exec", {{"tp_btf/sched_process_exec"}}},
+      {"rename", {{"tp_btf/task_rename"}}},
+      {"exit", {{"tp_btf/sched_process_exit"}}},
+      {"oom_kill", {{"tp_btf/signal_generate", "raw_tp/mark_victim"}}},
+      {"oom_domain",
+       {{"tp_btf/mm_vmscan_memcg_reclaim_end", "tp_btf/mm_vmscan_direct_reclaim_end"}}},
+  };
+  return probes;
+}
+
+int forward_libbpf_log(libbpf_print_level level, const char* format, va_list arguments) {
+  if (level == LIBBPF_DEBUG) return 0;
+  std::string text(size_t{1} << 20, '\0');  // a verifier log ends with its verdict
+  const int size = std::vsnprintf(text.data(), text.size(), format, arguments);
+  text.resize(std::min(text.size(), static_cast<size_t>(std::max(size, 0))));
+  for (const auto line : split(text, '\n')) log::debug(line);
+  return size;
+}
+
+using Btf = std::unique_ptr<btf, decltype(&btf__free)>;
+
+// GFP flags by bit name, where the kernel publishes them. Kernels that do not, share one layout.
+std::map<std::string, uint32_t> read_gfp_flags(const btf* types) {
+  std::map<std::string, uint32_t> flags;
+  for (uint32_t id = 1; id < btf__type_cnt(types); ++id) {
+    const btf_type* type = btf__type_by_id(types, id);
+    if (!btf_is_enum(type)) continue;
+    for (const auto& value : std::span(btf_enum(type), btf_vlen(type))) {
+      const std::string_view name = btf__name_by_offset(types, value.name_off);
+      if (name.starts_with("___GFP_") && value.val >= 0 && value.val < 32) {
+        flags.emplace(name, 1U << value.val);
+      }
+    }
+  }
+  return flags;
+}
+
+bool kernel_has(const btf* types, std::string_view hook) {
+  const std::string target(hook.substr(hook.find('/') + 1));
+  if (hook.starts_with("fentry/") || hook.starts_with("kprobe/")) {
+    return btf__find_by_name_kind(types, target.c_str(), BTF_KIND_FUNC) > 0;
+  }
+  return btf__find_by_name_kind(types, ("btf_trace_" + target).c_str(), BTF_KIND_TYPEDEF) > 0;
+}
+
+class Loader {
+ public:
+  Loader(const HookOptions& options, const btf* types)
+      : options_(options), gfp_(read_gfp_flags(types)) {}
+
+  [[nodiscard]] Result<Skeleton> load_and_attach(const std::set<std::string>& hooks) const {
+    Skeleton skeleton(oomcast_bpf__open());
+    if (!skeleton) return fail_errno("cannot open the embedded probes", errno);
+    configure(*skeleton);
+    bpf_program* program = nullptr;
+    bpf_object__for_each_program(program, skeleton->obj) {
+      bpf_program__set_autoload(program, hooks.contains(bpf_program__section_name(program)));
+    }
+    if (const int code = oomcast_bpf__load(skeleton.get())) return fail_errno("load", -code);
+    if (const int code = oomcast_bpf__attach(skeleton.get())) return fail_errno("attach", -code);
+    return skeleton;
+  }
+
+ private:
+  void configure(oomcast_bpf& skeleton) const {
+    auto& settings = *skeleton.rodata;
+    settings.possible_cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
+    settings.page_size = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+    settings.memory_on_v2 = options_.memory_on_v2 ? 1 : 0;
+    if (auto gfp = gfp_; gfp.contains("___GFP_ZERO_BIT")) {
+      settings.gfp_zero = gfp["___GFP_ZERO_BIT"];
+      settings.gfp_user_page =
+          gfp["___GFP_HIGHMEM_BIT"] | gfp["___GFP_MOVABLE_BIT"] | gfp["___GFP_FS_BIT"];
+    }
+    bpf_map__set_max_entries(skeleton.maps.watched, options_.max_watched);
+  }
+
+  const HookOptions& options_;
+  std::map<std::string, uint32_t> gfp_;
+};
+
+// Picks the probe's first alternative that has no refused hook, and adds it to `chosen`.
+ProbeStatus choose(const Probe& probe, const Refusals& refusals, std::set<std::string>& chosen) {
+  std::set<std::string> reasons;
+  for (const Hooks& hooks : probe.alternatives) {
+    const auto bad = std::ranges::find_if(hooks, [&](auto& h) { return refusals.contains(h); });
+    if (bad == hooks.end()) {
+      chosen.insert(hooks.begin(), hooks.end());
+      return {probe.name, true, fmt::format("{}", fmt::join(hooks, ", "))};
+    }
+    reasons.insert(*bad + ": " + refusals.at(*bad));
+  }
+  return {probe.name, false, fmt::format("{}", fmt::join(reasons, "; "))};
+}
+
+}  // namespace
+
+void SkeletonDeleter::operator()(oomcast_bpf* skeleton) const {
+  oomcast_bpf__destroy(skeleton);
+}
+
+std::vector<std::string> hook_names() {
+  std::set<std::string> names;
+  for (const Probe& probe : optional_probes()) {
+    for (const Hooks& hooks : probe.alternatives) names.insert(hooks.begin(), hooks.end());
+  }
+  return {names.begin(), names.end()};
+}
+
+bool names_hook(std::string_view name, std::string_view hook) {
+  return name == hook || name == hook.substr(hook.find('/') + 1);
+}
+
+Result<AttachedHooks> attach_hooks(const HookOptions& options) {
+  libbpf_set_print(forward_libbpf_log);
+  const Btf types(btf__load_vmlinux_btf(), btf__free);
+  if (!types) {
+    return fail("this kernel publishes no BTF at /sys/kernel/btf/vmlinux",
+                "use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount /sys in a container");
+  }
+  Refusals refusals;
+  for (const std::string& hook : hook_names()) {
+    if (std::ranges::any_of(options.disabled, [&](auto& name) { return names_hook(name, hook); })) {
+      refusals[hook] = "turned off by --disable-hook";
+    } else if (!kernel_has(types.get(), hook)) {
+      refusals[hook] = "not in this kernel";
+    }
+  }
+
+  // One refused program fails the whole object. So after a failure each hook is tried alone, and
+  // the next round leaves out those that failed.
+  const Loader loader(options, types.get());
+  while (true) {
+    std::set<std::string> chosen{std::string(kTableHook)};
+    std::vector<ProbeStatus> probes{{"process_table", true, std::string(kTableHook)}};
+    for (const Probe& probe : optional_probes()) probes.push_back(choose(probe, refusals, chosen));
+    auto skeleton = loader.load_and_attach(chosen);
+    if (skeleton) return AttachedHooks{std::move(*skeleton), std::move(probes)};
+
+    const size_t refused_before = refusals.size();
+    for (const std::string& hook : chosen) {
+      if (auto alone = loader.load_and_attach({hook}); !alone) refusals[hook] = alone.error().cause;
+      if (refusals.contains(std::string(kTableHook))) break;
+    }
+    if (refusals.size() == refused_before || refusals.contains(std::string(kTableHook))) {
+      return fail_in("the kernel refused the eBPF probes", skeleton.error(),
+                     "oomcast needs Linux 5.15 or later and a seccomp or lockdown policy that "
+                     "allows bpf(); --log-level debug shows the kernel's own message");
+    }
+  }
+}
+
+}  // namespace oomcast

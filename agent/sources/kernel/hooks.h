@@ -1,0 +1,41 @@
+// Loads and attaches the BPF programs, falling back or doing without where the kernel refuses one.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/base/error.h"
+#include "agent/model/snapshot.h"
+
+struct oomcast_bpf;
+
+namespace oomcast {
+
+struct HookOptions {
+  bool memory_on_v2 = false;
+  uint32_t max_watched = 1;
+  std::vector<std::string> disabled;  // as hook_names() spells them, or only the part after '/'
+};
+
+struct SkeletonDeleter {
+  void operator()(oomcast_bpf* skeleton) const;
+};
+using Skeleton = std::unique_ptr<oomcast_bpf, SkeletonDeleter>;
+
+// Nothing is pinned: the programs detach when the skeleton or the process goes.
+struct AttachedHooks {
+  Skeleton skeleton;
+  std::vector<ProbeStatus> probes;
+};
+
+// The hooks that can be disabled, such as "tp_btf/sys_exit".
+std::vector<std::string> hook_names();
+
+// Whether a user's `name` stands for `hook`.
+bool names_hook(std::string_view name, std::string_view hook);
+
+// Fails only where not even the process table can be read.
+Result<AttachedHooks> attach_hooks(const HookOptions& options);
+
+}  // namespace oomcast

@@ -1,0 +1,56 @@
+// Reads the attached probes: the process table and the two event rings.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "agent/sources/kernel/hooks.h"
+#include "agent/sources/kernel/reading.h"
+
+struct oc_task;
+struct ring_buffer;
+
+namespace oomcast {
+
+class Probes {
+ public:
+  static Result<std::unique_ptr<Probes>> open(const HookOptions& options);
+  explicit Probes(AttachedHooks hooks);
+  Probes(const Probes&) = delete;
+  Probes& operator=(const Probes&) = delete;
+  ~Probes();
+
+  // Readable when there is a kill, or many events, to drain.
+  [[nodiscard]] int event_fd() const;
+
+  // Moves events out of the rings. Returns whether the next reading should not wait.
+  bool drain();
+
+  Result<KernelReading> read();
+
+  // These get exact RSS and fault counts from now on.
+  void watch(const std::set<int32_t>& pids);
+
+  [[nodiscard]] SourceHealth health() const;
+
+ private:
+  static int on_lifecycle(void* self, void* data, size_t size);
+  static int on_kill(void* self, void* data, size_t size);
+  [[nodiscard]] TaskReading convert(const oc_task& task) const;
+  [[nodiscard]] bool attached(std::string_view probe) const;
+  Result<std::vector<TaskReading>> read_table();
+
+  AttachedHooks hooks_;
+  bool counts_cow_;
+  bool counts_mappings_;
+  int64_t page_size_;
+  ring_buffer* rings_ = nullptr;
+  KernelReading pending_;
+  std::unordered_map<uint64_t, std::string> cgroup_paths_;
+  std::set<int32_t> watched_;
+  int64_t failed_updates_ = 0;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,110 @@
+#include "agent/sources/procfs/command_line.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "agent/base/text.h"
+
+namespace oomcast {
+namespace {
+
+using Arguments = std::span<const std::string_view>;
+
+constexpr size_t kLongestName = 96;
+
+std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool is_launcher(std::string_view name) {
+  constexpr std::array<std::string_view, 8> kLaunchers{
+      "torchrun",          "torch.distributed.run",     "torch.distributed.launch",
+      "deepspeed",         "deepspeed.launcher.launch", "accelerate",
+      "accelerate-launch", "accelerate.commands.launch"};
+  return std::ranges::find(kLaunchers, name) != kLaunchers.end();
+}
+
+// The script or module that a launcher starts, or nothing.
+std::string_view launched_program(Arguments arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string_view argument = arguments[i];
+    if (argument.ends_with(".py") && !argument.starts_with('-')) return base_name(argument);
+    const bool module_follows = (argument == "-m" || argument == "--module") &&
+                                i + 1 < arguments.size() && !arguments[i + 1].starts_with('-');
+    if (module_follows) return arguments[i + 1];
+  }
+  return {};
+}
+
+Program named(std::string_view name, Arguments rest) {
+  Command command = Command::python;
+  if (is_launcher(name)) {
+    command = Command::launcher;
+    if (const auto launched = launched_program(rest); !launched.empty()) name = launched;
+  }
+  return {command, std::string(name.substr(0, kLongestName))};
+}
+
+Program inline_code(std::string_view code) {
+  if (code.starts_with("from multiprocessing.spawn import")) return {Command::spawned, {}};
+  if (has(code, "from multiprocessing.forkserver import")) return {Command::fork_server, {}};
+  if (has(code, "from multiprocessing.resource_tracker import")) return {Command::helper, {}};
+  return {Command::python, {}};
+}
+
+// Skips the interpreter's own options, which may be joined: -uB, -um pkg, -Wignore, -X dev.
+Program parse_python(Arguments arguments) {
+  while (!arguments.empty()) {
+    const std::string_view argument = arguments.front();
+    arguments = arguments.subspan(1);
+    if (argument == "-") break;
+    if (!argument.starts_with('-')) {
+      if (has(argument, "_inductor/compile_worker")) return {Command::helper, {}};
+      return named(base_name(argument), arguments);
+    }
+    const size_t option = argument.find_first_of("cmWX");
+    if (argument.starts_with("--") || option == std::string_view::npos) continue;
+    std::string_view value = argument.substr(option + 1);
+    if (value.empty() && !arguments.empty()) {
+      value = arguments.front();
+      arguments = arguments.subspan(1);
+    }
+    if (argument[option] == 'c') return inline_code(value);
+    if (argument[option] == 'm') return named(value, arguments);
+  }
+  return {Command::python, {}};
+}
+
+}  // namespace
+
+Program parse_command_line(std::string_view cmdline) {
+  const auto arguments = split(cmdline, '\0');
+  if (arguments.empty()) return {};
+  const std::string_view executable = base_name(arguments.front());
+  if (executable == "torch_shm_manager") return {Command::helper, {}};
+  if (!executable.starts_with("python")) return {};
+  return parse_python(Arguments(arguments).subspan(1));
+}
+
+void apply_environment(std::string_view environment, ProcessFacts& facts) {
+  const auto entries = split(environment, '\0');
+  const auto number = [&](std::string_view prefix) -> std::optional<int32_t> {
+    const auto entry = std::ranges::find_if(entries, [&](auto e) { return e.starts_with(prefix); });
+    if (entry == entries.end()) return std::nullopt;
+    const auto value = parse_number<int32_t>(entry->substr(prefix.size()));
+    return value >= 0 ? value : std::nullopt;
+  };
+  facts.rank.reset();
+  for (const std::string_view prefix : {"RANK=", "SLURM_PROCID=", "LOCAL_RANK="}) {
+    if (!facts.rank) facts.rank = number(prefix);
+  }
+  const auto job = number("SLURM_JOB_ID=");
+  facts.hpc_job = job ? std::to_string(*job) : "";
+}
+
+}  // namespace oomcast

@@ -1,0 +1,99 @@
+#include "agent/sources/procfs/procfs.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "agent/base/file.h"
+#include "agent/base/text.h"
+#include "agent/sources/procfs/command_line.h"
+#include "agent/sources/procfs/counters.h"
+
+namespace oomcast {
+
+Result<bool> Procfs::maps_torch(int32_t pid) const {
+  constexpr std::string_view kLibrary = "/libtorch";
+  const std::filesystem::path path = of(pid) / "maps";
+  const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) return fail_errno(path.string(), errno);
+  // In pieces: a job that keeps many shared tensors has megabytes of mappings.
+  std::string text;
+  while (text.find(kLibrary) == std::string::npos) {
+    const auto piece = read_all(fd.get(), size_t{64} << 10);
+    if (!piece) return fail_in(path.string(), piece.error());
+    if (piece->empty()) return false;
+    text = text.substr(text.size() - std::min(text.size(), kLibrary.size())) + *piece;
+  }
+  return true;
+}
+
+bool Procfs::read_program(int32_t pid, ProcessFacts& facts) const {
+  const auto cmdline = read_file(of(pid) / "cmdline", size_t{64} << 10);
+  if (!cmdline || cmdline->empty()) return false;
+  Program program = parse_command_line(*cmdline);
+  facts.command = program.command;
+  facts.program = std::move(program.name);
+  if (const auto environment = read_file(of(pid) / "environ")) {
+    apply_environment(*environment, facts);
+  }
+  return true;
+}
+
+std::optional<DomainSample> Procfs::read_shm(int32_t pid) const {
+  const Fd root(open((of(pid) / "root").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!root) return std::nullopt;
+  // A link at /dev/shm must resolve inside the job's root, not the agent's.
+  open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT};
+  const Fd shm(static_cast<int>(syscall(SYS_openat2, root.get(), "dev/shm", &how, sizeof(how))));
+  struct statfs space {};
+  struct stat node {};
+  if (!shm || fstatfs(shm.get(), &space) != 0 || fstat(shm.get(), &node) != 0 ||
+      space.f_type != TMPFS_MAGIC || space.f_blocks == 0) {
+    return std::nullopt;
+  }
+  DomainSample domain;
+  domain.kind = DomainKind::shm;
+  domain.id = node.st_dev;
+  domain.limit = static_cast<int64_t>(space.f_blocks) * space.f_bsize;
+  domain.shmem = static_cast<int64_t>(space.f_blocks - space.f_bfree) * space.f_bsize;
+  return domain;
+}
+
+Result<DomainSample> Procfs::read_host() const {
+  const auto meminfo = Counters::read(root_ / "meminfo", {"MemTotal", "MemAvailable"});
+  if (!meminfo) return tl::unexpected(meminfo.error());
+  const Counters& m = *meminfo;
+  DomainSample host;
+  host.kind = DomainKind::host;
+  host.limit = m["MemTotal"];
+  host.anon = m["AnonPages"];
+  host.shmem = m["Shmem"];
+  // All else that is not available: slab, page tables, drivers, locked pages and reserves.
+  host.kernel = std::max<int64_t>(host.limit - m["MemAvailable"] - host.anon - host.shmem, 0);
+  host.page_cache = m["Active(file)"] + m["Inactive(file)"];
+  host.swap = std::max<int64_t>(m["SwapTotal"] - m["SwapFree"] - m["SwapCached"], 0);
+  host.swap_limit = m["SwapTotal"];
+  if (const auto vmstat = Counters::read(root_ / "vmstat")) {
+    host.refaulted = ((*vmstat)["workingset_refault_file"] + (*vmstat)["workingset_refault_anon"]) *
+                     sysconf(_SC_PAGESIZE);
+  }
+  return host;
+}
+
+std::optional<int64_t> Procfs::swappiness() const {
+  const auto text = read_file(root_ / "sys/vm/swappiness");
+  return text ? parse_number<int64_t>(trim(*text)) : std::nullopt;
+}
+
+std::string Procfs::boot_id() const {
+  return std::string(trim(read_file(root_ / "sys/kernel/random/boot_id").value_or("")));
+}
+
+}  // namespace oomcast

@@ -1,0 +1,36 @@
+// The readings that come from /proc.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "agent/base/error.h"
+#include "agent/model/snapshot.h"
+
+namespace oomcast {
+
+class Procfs {
+ public:
+  explicit Procfs(std::filesystem::path root = "/proc") : root_(std::move(root)) {}
+
+  // These two take the target's mmap lock, so they are asked once per process, not per sample.
+  [[nodiscard]] Result<bool> maps_torch(int32_t pid) const;
+  // Sets program, command, rank and hpc_job. False if the process is gone or in mid-exec.
+  bool read_program(int32_t pid, ProcessFacts& facts) const;
+
+  // The /dev/shm of the process's own mount namespace, if that is a tmpfs with a size.
+  [[nodiscard]] std::optional<DomainSample> read_shm(int32_t pid) const;
+
+  [[nodiscard]] Result<DomainSample> read_host() const;
+  [[nodiscard]] std::optional<int64_t> swappiness() const;
+  [[nodiscard]] std::string boot_id() const;
+
+ private:
+  [[nodiscard]] std::filesystem::path of(int32_t pid) const { return root_ / std::to_string(pid); }
+
+  std::filesystem::path root_;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,156 @@
+#include "agent/sources/sampler.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include "agent/base/file.h"
+#include "agent/sources/cgroupfs/cgroupfs.h"
+
+namespace oomcast {
+namespace {
+
+constexpr size_t kNeighboursPerDomain = 4;
+
+template <typename Clock>
+int64_t now_ns() {
+  return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+}
+
+// The kernel memory that a cgroup's processes are sure to hold: page tables, and for each thread a
+// stack and a task structure.
+int64_t kernel_memory_held(const KernelReading& reading, const DomainSample& domain) {
+  constexpr int64_t kPerThread = int64_t{32} << 10;
+  int64_t bytes = 0;
+  for (const TaskReading& task : reading.table) {
+    if (contains(domain, task.sample)) {
+      bytes += task.sample.memory.page_tables + task.threads * kPerThread;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Sampler>> Sampler::open(SamplerOptions options) {
+  const auto mountinfo = read_file("/proc/self/mountinfo");
+  if (!mountinfo) return fail(mountinfo.error().cause, "mount procfs at /proc");
+  const bool anywhere = options.cgroup_root.empty();
+  auto mount = find_memory_mount(*mountinfo, anywhere ? "/" : options.cgroup_root);
+  if (!mount && !anywhere) {
+    return fail(fmt::format("--cgroup-root: no memory cgroup hierarchy is mounted under {}",
+                            options.cgroup_root),
+                "give the folder where the host's /sys/fs/cgroup is mounted");
+  }
+  if (!mount) {
+    log::warning(
+        "no memory cgroup hierarchy is mounted, so cgroup limits go unseen; mount the "
+        "host's /sys/fs/cgroup");
+  }
+  auto probes = Probes::open({.memory_on_v2 = !mount || mount->v2,
+                              .max_watched = static_cast<uint32_t>(options.watch.max_processes),
+                              .disabled = std::move(options.disabled_hooks)});
+  if (!probes) return tl::unexpected(probes.error());
+  return std::make_unique<Sampler>(std::move(*probes), std::move(mount), std::move(options.watch));
+}
+
+Result<Snapshot> Sampler::sample() {
+  auto reading = probes_->read();
+  if (!reading) return tl::unexpected(reading.error());
+  Snapshot snapshot;
+  snapshot.time_ns = now_ns<std::chrono::steady_clock>();
+  snapshot.unix_ns = now_ns<std::chrono::system_clock>();
+  snapshot.health = probes_->health();
+  watch_list_.update(*reading, snapshot);
+  probes_->watch(watch_list_.live_pids());
+
+  const auto host = procfs_.read_host();
+  if (!host) return tl::unexpected(host.error());
+  if (mount_) add_cgroups(*reading, *host, snapshot);
+  snapshot.domains.push_back(*host);
+  add_neighbours(*reading, snapshot);
+  add_shm(snapshot);
+  return snapshot;
+}
+
+// Every limited level above a watched process.
+void Sampler::add_cgroups(const KernelReading& reading, const DomainSample& host,
+                          Snapshot& snapshot) {
+  Result<> outcome;
+  std::set<std::string> levels;
+  for (const ProcessSample& process : snapshot.processes) {
+    if (process.end_ns || process.cgroup == "/") continue;
+    std::string level = process.cgroup;
+    while (!level.empty() && levels.insert(level).second) level = parent_cgroup(level);
+  }
+  HostSwap swap{.free = host.swap_limit - host.swap};
+  if (swap.free > 0) swap.usable = procfs_.swappiness() != 0;
+
+  bool any_visible = levels.empty();
+  for (const std::string& level : levels) {
+    std::error_code ignored;
+    any_visible = any_visible || exists(mount_->folder_of(level).value_or(""), ignored);
+    auto domain = read_cgroup(*mount_, level, swap);
+    if (!domain) outcome = tl::unexpected(domain.error());
+    if (!domain || !*domain) continue;
+    DomainSample& added = snapshot.domains.emplace_back(std::move(**domain));
+    if (!mount_->v2) added.kernel = std::min(added.kernel, kernel_memory_held(reading, added));
+  }
+  if (!any_visible) {
+    outcome = fail(fmt::format("the cgroups of watched jobs are not under {}, so their limits go "
+                               "unseen",
+                               mount_->folder.c_str()),
+                   "mount the host's /sys/fs/cgroup and name it with --cgroup-root");
+  }
+  cgroup_problems_.check(outcome);
+}
+
+// One look per process tree and cgroup: a child shares its parent's mounts unless it is a new
+// container, and that has a new cgroup. A new program may also have unshared them.
+void Sampler::add_shm(Snapshot& snapshot) const {
+  std::map<ProcessKey, const ProcessSample*> seen;
+  std::set<uint64_t> devices;
+  for (ProcessSample& process : snapshot.processes) {
+    const auto parent = seen.find(process.parent);
+    if (parent != seen.end() && parent->second->cgroup == process.cgroup &&
+        (process.facts.forked || process.end_ns)) {
+      process.shm_id = parent->second->shm_id;
+    } else if (const auto shm = process.end_ns ? std::nullopt : procfs_.read_shm(process.key.pid)) {
+      process.shm_id = shm->id;
+      if (devices.insert(shm->id).second) snapshot.domains.push_back(*shm);
+    }
+    if (process.shm_id != 0) seen.emplace(process.key, &process);
+  }
+}
+
+// An unwatched process matters if it is large, or if the kernel would kill it first.
+void Sampler::add_neighbours(const KernelReading& reading, Snapshot& snapshot) const {
+  std::vector<const ProcessSample*> unwatched;
+  for (const TaskReading& task : reading.table) {
+    if (!watch_list_.is_watched(task.sample.key)) unwatched.push_back(&task.sample);
+  }
+  std::map<ProcessKey, const ProcessSample*> chosen;
+  for (const DomainSample& domain : snapshot.domains) {
+    auto inside = unwatched;
+    std::erase_if(inside, [&](const ProcessSample* p) { return !contains(domain, *p); });
+    if (inside.empty()) continue;
+    const auto* worst = std::ranges::max(inside, {}, [&](auto* p) { return badness(*p, domain); });
+    chosen.emplace(worst->key, worst);
+    const auto count = static_cast<ptrdiff_t>(std::min(inside.size(), kNeighboursPerDomain));
+    std::ranges::partial_sort(inside, inside.begin() + count, std::greater(), [](auto* p) {
+      return p->memory.anon + p->memory.shmem + p->memory.swap;
+    });
+    std::for_each_n(inside.begin(), count, [&](auto* p) { chosen.emplace(p->key, p); });
+  }
+  for (const auto& [key, process] : chosen) {
+    // A watched process that has just ended can still be in the table.
+    if (std::ranges::find(snapshot.processes, key, &ProcessSample::key) ==
+        snapshot.processes.end()) {
+      snapshot.neighbours.push_back(*process);
+    }
+  }
+}
+
+}  // namespace oomcast

@@ -1,0 +1,161 @@
+#include "agent/sources/watch_list.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <tuple>
+
+namespace oomcast {
+namespace {
+
+// libtorch alone maps several times this much code, so smaller processes need no look.
+constexpr int64_t kLeastTorchCode = int64_t{16} << 20;
+constexpr int64_t kLongestRecheckNs = 30'000'000'000;
+
+// Readings arrive from two paths and some are partial, so counters only ever move up.
+void keep_counters(const ProcessSample& old, ProcessSample& now) {
+  now.minor_faults = std::max(now.minor_faults, old.minor_faults);
+  now.major_faults = std::max(now.major_faults, old.major_faults);
+  now.cow_copied = std::max(now.cow_copied, old.cow_copied);
+  if (!old.mappings || !now.mappings) return;
+  for (size_t i = 0; i < kMappingCalls.size(); ++i) {
+    now.mappings->calls.at(i) = std::max(now.mappings->calls.at(i), old.mappings->calls.at(i));
+    now.mappings->bytes.at(i) = std::max(now.mappings->bytes.at(i), old.mappings->bytes.at(i));
+  }
+}
+
+void copy_program(const ProcessFacts& from, ProcessFacts& to) {
+  to.program = from.program;
+  to.command = from.command;
+  to.torch = from.torch;
+  to.rank = from.rank;
+  to.hpc_job = from.hpc_job;
+}
+
+}  // namespace
+
+WatchList::Entry& WatchList::absorb(const TaskReading& task) {
+  auto [found, is_new] = entries_.try_emplace(task.sample.key);
+  Entry& entry = found->second;
+  if (!is_new && task.exec_id < entry.task.exec_id) return entry;  // overtaken by the last table
+  const TaskReading old = std::exchange(entry.task, task);
+  ProcessSample& now = entry.task.sample;
+  if (options_.match && !entry.matched && (is_new || now.facts.comm != old.sample.facts.comm)) {
+    entry.matched = std::regex_search(now.facts.comm, *options_.match);
+  }
+  if (is_new) return entry;
+
+  now.parent = old.sample.parent;
+  if (now.cgroup.empty()) now.cgroup = old.sample.cgroup;
+  if (!now.end_ns) now.end_ns = old.sample.end_ns;
+  keep_counters(old.sample, now);
+  if (task.exec_id != old.exec_id) {
+    entry.program_read = false;
+    entry.checked_code_bytes = entry.next_check_ns = 0;
+    return entry;
+  }
+  copy_program(old.sample.facts, now.facts);
+  now.facts.worker_handlers |= old.sample.facts.worker_handlers;
+  now.memory.max_rss = std::max(now.memory.max_rss, old.sample.memory.max_rss);
+  return entry;
+}
+
+void WatchList::look_for_torch(Entry& entry, int64_t now_ns) {
+  ProcessSample& sample = entry.task.sample;
+  if (sample.facts.torch || sample.end_ns || entry.task.code_bytes < kLeastTorchCode ||
+      entry.task.code_bytes == entry.checked_code_bytes || now_ns < entry.next_check_ns) {
+    return;
+  }
+  // A JIT compiler maps code all day; the older it gets, the less often it is looked at.
+  entry.next_check_ns = now_ns + std::min((now_ns - sample.key.start_ns) / 10, kLongestRecheckNs);
+  entry.checked_code_bytes = entry.task.code_bytes;
+  const auto found = procfs_.maps_torch(sample.key.pid);
+  sample.facts.torch = found.value_or(false);
+  if (!found && (found.error().code == EACCES || found.error().code == EPERM) &&
+      !std::exchange(warned_of_access_, true)) {
+    log::warning(found.error().cause +
+                 "; jobs of other users go unnoticed without CAP_SYS_PTRACE and "
+                 "CAP_DAC_READ_SEARCH");
+  }
+}
+
+void WatchList::describe(Entry& entry, const Entry* parent) {
+  ProcessSample& sample = entry.task.sample;
+  if (sample.cgroup.empty() && parent != nullptr) sample.cgroup = parent->task.sample.cgroup;
+  if (entry.program_read) return;
+  // A fork runs its parent's program, as long as the parent has not replaced that since.
+  if (sample.facts.forked && parent != nullptr && parent->program_read &&
+      parent->task.exec_id == entry.task.exec_id) {
+    copy_program(parent->task.sample.facts, sample.facts);
+    entry.program_read = true;
+  } else if (!sample.end_ns) {
+    entry.program_read = procfs_.read_program(sample.key.pid, sample.facts);
+  }
+}
+
+void WatchList::update(KernelReading& reading, Snapshot& snapshot) {
+  std::erase_if(ended_, [](const auto& entry) { return entry.second == 0; });
+  for (auto& [key, samples_left] : ended_) --samples_left;
+  for (const TaskReading& task : reading.events) {
+    if (!ended_.contains(task.sample.key)) absorb(task);
+  }
+  for (auto& [key, entry] : entries_) ++entry.missed;
+  for (const TaskReading& task : reading.table) {
+    if (ended_.contains(task.sample.key)) continue;
+    Entry& entry = absorb(task);
+    entry.listed_ns = snapshot.time_ns;
+    entry.missed = 0;
+  }
+
+  std::vector<Entry*> by_age;  // so parents come before their children
+  by_age.reserve(entries_.size());
+  for (auto& [key, entry] : entries_) by_age.push_back(&entry);
+  std::ranges::stable_sort(by_age, {}, [](const Entry* e) { return e->task.sample.key.start_ns; });
+
+  auto count = std::ranges::count_if(by_age, &Entry::watched);
+  for (Entry* entry : by_age) {
+    ProcessSample& sample = entry->task.sample;
+    // Gone from the table: its exit event gets one more sample to arrive, then counts as lost.
+    if (entry->missed > 1 && !sample.end_ns) {
+      sample.end_ns = std::max(entry->listed_ns, sample.key.start_ns);
+    }
+    const auto found = entries_.find(sample.parent);
+    const Entry* parent = found == entries_.end() ? nullptr : &found->second;
+    const bool inherits = parent != nullptr && parent->watched;
+    if (entry->watched || inherits) describe(*entry, parent);
+    look_for_torch(*entry, snapshot.time_ns);
+    if (!entry->watched && (inherits || entry->matched || sample.facts.torch)) {
+      entry->watched = static_cast<size_t>(count) < options_.max_processes;
+      ++(entry->watched ? count : snapshot.health.processes_over_cap);
+    }
+    if (!entry->watched) continue;
+    describe(*entry, parent);
+    snapshot.processes.push_back(sample);
+  }
+
+  for (KillEvent& kill : reading.kills) {
+    if (const auto found = entries_.find(kill.victim.key); found != entries_.end()) {
+      copy_program(found->second.task.sample.facts, kill.victim.facts);
+    }
+  }
+  snapshot.kills = std::move(reading.kills);
+  std::erase_if(entries_, [&](const auto& entry) {
+    if (!entry.second.task.sample.end_ns) return false;
+    ended_[entry.first] = 2;
+    return true;
+  });
+}
+
+bool WatchList::is_watched(const ProcessKey& key) const {
+  const auto found = entries_.find(key);
+  return found != entries_.end() && found->second.watched;
+}
+
+std::set<int32_t> WatchList::live_pids() const {
+  std::set<int32_t> pids;
+  for (const auto& [key, entry] : entries_) {
+    if (entry.watched) pids.insert(key.pid);
+  }
+  return pids;
+}
+
+}  // namespace oomcast
