@@ -1,0 +1,152 @@
+#include "agent/analysis/analyzer.h"
+
+#include <algorithm>
+#include <set>
+
+#include "agent/analysis/precedence.h"
+#include "agent/base/units.h"
+
+namespace oomcast {
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+constexpr int64_t kKeepKillCountersNs = 3600 * kSecond;
+constexpr int64_t kKeepVictimsNs = 60 * kSecond;
+// A kill can empty a domain a sample before its event is read.
+constexpr double kKeepDomainsSeconds = 10;
+constexpr size_t kMostEnded = 1024;
+constexpr size_t kMostWorkloads = 4096;
+
+}  // namespace
+
+NodeState Analyzer::add(const Snapshot& snapshot) {
+  time_ns_ = snapshot.time_ns;
+  const std::vector<Identity> identities = roster_.identify(snapshot);
+  NodeState state{
+      .time_ns = snapshot.time_ns, .unix_ns = snapshot.unix_ns, .health = snapshot.health};
+  state.new_reports = report_kills(snapshot, identities);
+  state.domains = track_domains(snapshot, track_processes(snapshot, identities));
+  forget_the_old();
+  state.processes = processes_;
+  state.ended = ended_;
+  state.workloads = workloads_;
+  return state;
+}
+
+// Of two cgroups that had the same path, the one seen last.
+DomainTrack* Analyzer::track_of(const KillEvent& kill) {
+  DomainTrack* found = nullptr;
+  for (auto& [key, track] : domain_tracks_) {
+    if (key.kind != kill.domain || key.cgroup != kill.cgroup) continue;
+    if (found == nullptr || track.points().back().t > found->points().back().t) found = &track;
+  }
+  return found;
+}
+
+std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
+                                               const std::vector<Identity>& identities) {
+  std::vector<KillReport> reports;
+  for (const KillEvent& kill : snapshot.kills) {
+    if (!victims_.emplace(kill.victim.key, kill.time_ns).second) continue;
+    ProcessState victim{.sample = kill.victim};
+    const auto& watched = snapshot.processes;
+    const auto found = std::ranges::find(watched, kill.victim.key, &ProcessSample::key);
+    if (found != watched.end()) {
+      victim.identity = identities[static_cast<size_t>(found - watched.begin())];
+    }
+    WorkloadState& workload = workloads_[victim.identity.workload];
+    ++workload.oom_kills;
+    workload.seen_ns = time_ns_;
+    workload.last_kill_unix_ns = snapshot.unix_ns - (snapshot.time_ns - kill.time_ns);
+
+    DomainTrack* track = track_of(kill);
+    reporter_.add(snapshot, kill, victim, track, processes_, reports);
+    if (track != nullptr) track->note_kill(to_seconds(time_ns_));
+  }
+  return reports;
+}
+
+Occupants Analyzer::track_processes(const Snapshot& snapshot,
+                                    const std::vector<Identity>& identities) {
+  std::set<ProcessKey> sharing;
+  std::set<ProcessKey> lost_a_child;
+  for (const ProcessSample& sample : snapshot.processes) {
+    if (sample.facts.forked) (sample.end_ns ? lost_a_child : sharing).insert(sample.parent);
+  }
+
+  std::map<ProcessKey, ProcessTrack> tracks;
+  const auto carry_over = [&](const ProcessSample& sample) -> ProcessTrack& {
+    tracks.insert(process_tracks_.extract(sample.key));
+    ProcessTrack& track = tracks[sample.key];
+    const bool copies_freed = !sample.facts.forked &&
+                              (!sharing.contains(sample.key) || lost_a_child.contains(sample.key));
+    track.add(to_seconds(time_ns_), sample, copies_freed);
+    return track;
+  };
+
+  Occupants everyone;
+  processes_.clear();
+  processes_.reserve(snapshot.processes.size());  // members point into it
+  for (size_t i = 0; i < snapshot.processes.size(); ++i) {
+    const ProcessSample& sample = snapshot.processes[i];
+    const Role role = identities[i].role;
+    WorkloadState& workload = workloads_[identities[i].workload];
+    workload.seen_ns = time_ns_;
+    workload.max_rss[role] = std::max(workload.max_rss[role], sample.memory.max_rss);
+    if (sample.end_ns) {
+      ended_.push_back({.sample = sample, .identity = identities[i]});
+      continue;
+    }
+    const ProcessTrack& track = carry_over(sample);
+    processes_.push_back({sample, identities[i], track.rss_trend()});
+    const bool is_main = role == Role::trainer || role == Role::launcher ||
+                         (role == Role::other && !tracks.contains(sample.parent));
+    everyone.members.push_back({&processes_.back(), &track, is_main});
+  }
+  neighbours_.clear();
+  neighbours_.reserve(snapshot.neighbours.size());
+  for (const ProcessSample& sample : snapshot.neighbours) {
+    neighbours_.push_back({.sample = sample});
+    everyone.neighbours.push_back({&neighbours_.back(), &carry_over(sample)});
+  }
+  process_tracks_ = std::move(tracks);
+  return everyone;
+}
+
+std::vector<DomainState> Analyzer::track_domains(const Snapshot& snapshot,
+                                                 const Occupants& everyone) {
+  std::vector<DomainState> states;
+  std::vector<DomainTrack*> tracks;
+  for (const DomainSample& domain : snapshot.domains) {
+    Occupants occupants;
+    const auto inside = [&](const Member& member) {
+      return contains(domain, member.state->sample);
+    };
+    std::ranges::copy_if(everyone.members, std::back_inserter(occupants.members), inside);
+    std::ranges::copy_if(everyone.neighbours, std::back_inserter(occupants.neighbours), inside);
+    tracks.push_back(&domain_tracks_[{domain.kind, domain.cgroup, domain.id}]);
+    states.push_back(tracks.back()->add(to_seconds(time_ns_), domain, occupants));
+  }
+  settle_precedence(states);
+  for (size_t i = 0; i < states.size(); ++i) tracks[i]->publish(states[i]);
+  return states;
+}
+
+void Analyzer::forget_the_old() {
+  std::erase_if(ended_, [&](const ProcessState& process) {
+    return time_ns_ - process.sample.end_ns.value_or(0) > keep_ended_ns_;
+  });
+  if (ended_.size() > kMostEnded) ended_.erase(ended_.begin(), ended_.end() - kMostEnded);
+  std::erase_if(victims_, [&](const auto& v) { return time_ns_ - v.second > kKeepVictimsNs; });
+  std::erase_if(domain_tracks_, [&](const auto& entry) {
+    return to_seconds(time_ns_) - entry.second.points().back().t > kKeepDomainsSeconds;
+  });
+  const bool crowded = workloads_.size() > kMostWorkloads;
+  std::erase_if(workloads_, [&](const auto& entry) {
+    const int64_t idle = time_ns_ - entry.second.seen_ns;
+    if (entry.second.oom_kills > 0) return idle > (crowded ? kKeepVictimsNs : kKeepKillCountersNs);
+    return idle > (crowded ? 0 : keep_ended_ns_);
+  });
+}
+
+}  // namespace oomcast

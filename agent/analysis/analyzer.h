@@ -1,0 +1,55 @@
+// Snapshots in, NodeState out. Pure: no clock, no files, no kernel, so a replay is exact.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "agent/analysis/domain_track.h"
+#include "agent/analysis/kill_reports.h"
+#include "agent/identity/roles.h"
+
+namespace oomcast {
+
+class Analyzer {
+ public:
+  // Snapshots come in time order, from one boot.
+  NodeState add(const Snapshot& snapshot);
+
+  // For how long ended processes stay in the state.
+  void keep_ended_for(int64_t nanoseconds) { keep_ended_ns_ = nanoseconds; }
+
+  // Its whole memory, which the agent saves to carry history over a restart.
+  OOMCAST_FIELDS(keep_ended_ns_, time_ns_, roster_, process_tracks_, domain_tracks_, processes_,
+                 ended_, workloads_, victims_)
+
+ private:
+  struct DomainKey {
+    DomainKind kind = DomainKind::host;
+    std::string cgroup;
+    uint64_t id = 0;
+
+    auto operator<=>(const DomainKey&) const = default;  // NOLINT(modernize-use-nullptr)
+    OOMCAST_FIELDS(kind, cgroup, id)
+  };
+
+  std::vector<KillReport> report_kills(const Snapshot& snapshot,
+                                       const std::vector<Identity>& identities);
+  DomainTrack* track_of(const KillEvent& kill);
+  Occupants track_processes(const Snapshot& snapshot, const std::vector<Identity>& identities);
+  std::vector<DomainState> track_domains(const Snapshot& snapshot, const Occupants& everyone);
+  void forget_the_old();
+
+  int64_t keep_ended_ns_ = 30'000'000'000;
+  int64_t time_ns_ = 0;
+  Roster roster_;
+  std::map<ProcessKey, ProcessTrack> process_tracks_;
+  std::map<DomainKey, DomainTrack> domain_tracks_;
+  std::vector<ProcessState> processes_;
+  std::vector<ProcessState> ended_;
+  std::map<Workload, WorkloadState> workloads_;
+  std::map<ProcessKey, int64_t> victims_;  // recent ones: the kernel can name a victim twice
+  std::vector<ProcessState> neighbours_;
+  KillReporter reporter_;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,184 @@
+#include "agent/analysis/domain_track.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "agent/analysis/diagnosis.h"
+#include "agent/analysis/victim.h"
+#include "agent/base/units.h"
+
+namespace oomcast {
+namespace {
+
+constexpr size_t kStartupPoints = 10;
+
+DomainPoint measure(double t, const DomainSample& sample, const Occupants& occupants) {
+  DomainPoint point{.t = t, .used = static_cast<double>(sample.used())};
+  point.low = point.high = point.used;
+  point.high_t = t;
+  point.capacity = static_cast<double>(sample.capacity());
+  point.refaulted = static_cast<double>(sample.refaulted);
+  Parts& parts = point.parts;
+  parts.shmem = static_cast<double>(sample.shmem);
+  if (sample.kind == DomainKind::shm) return point;
+
+  parts.kernel = static_cast<double>(sample.kernel);
+  for (const Member& member : occupants.members) {
+    const ProcessPoint& now = member.track->now();
+    parts.cow += now.cow;
+    (member.is_main ? parts.main : parts.workers) += now.own;
+    point.children += member.is_main ? 0 : 1;
+    point.high = std::max(point.high, point.used + member.track->unseen_peak());
+  }
+  for (const Member& neighbour : occupants.neighbours) {
+    const ProcessMemory& memory = neighbour.state->sample.memory;
+    parts.neighbours += static_cast<double>(memory.anon + memory.swap);
+  }
+  parts.other = point.used - parts.cow - parts.workers - parts.main - parts.shmem - parts.kernel -
+                parts.neighbours;
+  return point;
+}
+
+// The kill comes a little short of the limit: charges are taken in batches, and pages that the job
+// is reading from files right now cannot be evicted.
+double reserve_of(const DomainSample& sample, const Occupants& occupants) {
+  if (sample.kind == DomainKind::shm) return 0;
+  const bool reading = std::ranges::any_of(
+      occupants.members, [](const Member& member) { return member.track->is_reading_files(); });
+  return kMiB + (reading ? std::min(static_cast<double>(sample.page_cache) / 2, 7 * kMiB) : 0);
+}
+
+// With swap, capacity moves a little all the time.
+bool has_same_limit(const DomainPoint& a, const DomainPoint& b) {
+  return std::abs(a.capacity - b.capacity) < 0.01 * b.capacity;
+}
+
+// Full, and for some time: throttled, frozen, or rereading more each second than it can cache.
+bool is_stuck(DomainPoints points, const DomainSample& sample) {
+  constexpr size_t kSamples = 4;
+  constexpr double kFull = 0.97;
+  if (sample.kind == DomainKind::shm || points.size() < kSamples) return false;
+  const auto recent = points.last(kSamples);
+  const auto ceiling = static_cast<double>(sample.high > 0 ? sample.high : sample.limit);
+  const bool full = static_cast<double>(sample.unreclaimable()) >= kFull * ceiling &&
+                    std::ranges::all_of(recent, [&](auto& p) { return p.used >= kFull * ceiling; });
+  if (!full) return false;
+  if (sample.high > 0 && sample.unreclaimable() >= sample.high) return true;
+  if (sample.kill_disabled && recent.front().used >= recent.back().used) return true;
+  const double reread =
+      (recent.back().refaulted - recent.front().refaulted) / (recent.back().t - recent.front().t);
+  return reread > std::max(static_cast<double>(sample.page_cache), kMiB);
+}
+
+}  // namespace
+
+// A job has started once its first workers appear; loading its data before that is no trend. On the
+// host, where jobs come and go, a change of regime does the same work.
+void DomainTrack::note_startup(double t, const Occupants& occupants) {
+  const bool has_workers = std::ranges::any_of(occupants.members, [](const Member& member) {
+    return member.state->identity.role == Role::worker;
+  });
+  if (past_startup_ || !has_workers) return;
+  past_startup_ = true;
+  if (state_.sample.kind != DomainKind::host) began_ = t;
+}
+
+// Keeps the forecast from flapping. While the evidence is merely unclear, the last one counts on.
+void DomainTrack::steady(Outlook& outlook, const DomainPoint& now) {
+  constexpr double kShare = 0.5;  // of the time for which it had stood
+  const auto points = history_.points();
+  if (outlook.forecast.kill && !warned_since_ && foreseen_at_ > began_ && !outlook.forecast.swing) {
+    // One that was withdrawn comes back only when something has changed.
+    const DomainPoint& then = since(points, foreseen_at_).front();
+    if (std::abs(now.used - then.used) < material_for(now) / 2 && has_same_limit(then, now)) {
+      outlook.forecast.kill.reset();
+    }
+  }
+  if (outlook.forecast.kill) {
+    foreseen_at_ = now.t;
+    return;
+  }
+  if (outlook.settled || !warned_since_ || foreseen_at_ < began_ || points.size() < 2) return;
+  const DomainPoint& before = points[points.size() - 2];
+  const double unsure_for = now.t - foreseen_at_;
+  const double expected = since(points, foreseen_at_).front().used +
+                          0.5 * state_.forecast.bytes_per_second * unsure_for;
+  const bool on_course =
+      now.used >= expected - material_for(now) - state_.forecast.swing.value_or(0);
+  const double passed = now.t - before.t;
+  const bool patient =
+      on_course && unsure_for <= std::max(kShare * (foreseen_at_ - *warned_since_), 2.5 * passed);
+  if (!patient || !has_same_limit(before, now) || !before.forecast ||
+      before.forecast->latest < passed)
+    return;
+  const auto less = [&](double seconds) { return std::max(seconds - passed, 0.0); };
+  outlook.forecast = state_.forecast;
+  outlook.forecast.kill = {less(before.forecast->seconds), less(before.forecast->earliest),
+                           less(before.forecast->latest)};
+}
+
+void DomainTrack::follow_episode(const Outlook& outlook, DomainPoints points) {
+  constexpr double kRemembered = 10;  // times as long as it lasted
+  // Of what is in use. Every job warms up, so growth that is dying away must be larger to count.
+  const double least_share = outlook.forecast.shape == Shape::saturating ? 0.3 : 0.1;
+  const DomainPoint& now = points.back();
+  const double base = since(points, outlook.since).front().used;
+  const double risen = outlook.forecast.swing
+                           ? outlook.forecast.bytes_per_second * (now.t - outlook.since)
+                           : now.used - base;
+  if (outlook.growing && (outlook.forecast.kill || risen > least_share * now.used)) {
+    episode_ = {outlook.since, now.t, base, now.used};
+  } else if (episode_ && !outlook.forecast.kill && !state_.thrashing) {
+    const bool given_back = now.used < (episode_->base + episode_->top) / 2;
+    const bool long_ago =
+        now.t - episode_->until > kRemembered * (episode_->until - episode_->from);
+    if (given_back || long_ago || episode_->from < began_) episode_.reset();
+  }
+}
+
+const DomainState& DomainTrack::add(double t, const DomainSample& sample,
+                                    const Occupants& occupants) {
+  state_.sample = sample;
+  note_startup(t, occupants);
+  history_.push(measure(t, sample, occupants));
+  const DomainPoints evidence = since(points(), began_);
+
+  double still_shared = 0;
+  std::set<Workload> workloads;
+  for (const Member& member : occupants.members) {
+    // A parent's copies are bounded by what its children share, which is counted with them.
+    still_shared += member.track->still_shared();
+    workloads.insert(member.state->identity.workload);
+  }
+  state_.workloads.assign(workloads.begin(), workloads.end());
+  state_.thrashing = is_stuck(points(), sample);
+
+  const bool starting = !past_startup_ && points().size() < 2 * kStartupPoints;
+  Outlook outlook = look_ahead(
+      evidence, {still_shared, reserve_of(sample, occupants), warned_since_.has_value(), starting});
+  steady(outlook, evidence.back());
+  if (state_.thrashing && (sample.high > 0 || sample.kill_disabled)) outlook.forecast.kill.reset();
+  const bool young = points().size() < kStartupPoints && !occupants.members.empty();
+  if (outlook.forecast.shape == Shape::unknown && young) outlook.forecast.shape = Shape::startup;
+  follow_episode(outlook, evidence);
+
+  const auto growth_since = episode_ ? std::optional(episode_->from) : std::nullopt;
+  state_.forecast = outlook.forecast;
+  state_.forecast.victim =
+      likely_victim(sample, outlook.forecast, occupants, growth_since.value_or(t));
+  state_.diagnosis = diagnose({state_, evidence, occupants, outlook, growth_since});
+  return state_;
+}
+
+void DomainTrack::publish(const DomainState& state) {
+  state_ = state;
+  history_.back().forecast = state.forecast.kill;
+  if (!state.forecast.kill) {
+    warned_since_.reset();
+  } else if (!warned_since_) {
+    warned_since_ = history_.back().t;
+  }
+}
+
+}  // namespace oomcast
