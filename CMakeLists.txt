@@ -1,0 +1,85 @@
+cmake_minimum_required(VERSION 3.22)
+project(oomcast VERSION 0.1.0 LANGUAGES CXX)
+
+option(OOMCAST_TESTS "Build the unit tests and the live tests' helper" OFF)
+option(OOMCAST_WERROR "Treat compiler warnings as errors" OFF)
+set(OOMCAST_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# No fused multiply-add: a replay must give the same numbers on every machine.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+if(OOMCAST_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(OOMCAST_SANITIZE)
+  add_compile_options(-fsanitize=${OOMCAST_SANITIZE} -fno-sanitize-recover=all
+                      -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${OOMCAST_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(tl-expected REQUIRED)
+find_package(tomlplusplus REQUIRED)
+pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+include(cmake/Probes.cmake)
+
+# One library a folder. A library sees only its own headers and those of the libraries it links,
+# through a private tree of links, so an include across a layer does not compile.
+function(oomcast_library name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+  add_library(oomcast_${name} STATIC ${sources})
+  set_target_properties(oomcast_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  oomcast_expose(oomcast_${name} PUBLIC ${folder})
+  target_link_libraries(oomcast_${name} ${ARGN})
+endfunction()
+
+function(oomcast_expose target scope folder)
+  set(view ${PROJECT_BINARY_DIR}/include/${target})
+  get_filename_component(parent ${view}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
+  target_include_directories(${target} ${scope} ${view})
+endfunction()
+
+oomcast_expose(oomcast_skeleton INTERFACE bpf)
+oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected PRIVATE spdlog::spdlog)
+oomcast_library(model agent/model)
+oomcast_library(sources agent/sources PUBLIC oomcast_base oomcast_model PRIVATE oomcast_skeleton)
+oomcast_library(storage agent/storage
+                PUBLIC oomcast_base oomcast_model PRIVATE PkgConfig::zstd ZLIB::ZLIB)
+oomcast_library(identity agent/identity PUBLIC oomcast_base oomcast_model)
+oomcast_library(analysis agent/analysis PUBLIC oomcast_identity)
+oomcast_library(exporters exporters
+                PUBLIC oomcast_base oomcast_model
+                PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd PkgConfig::prometheus)
+oomcast_library(commands agent/commands
+                PUBLIC oomcast_analysis oomcast_exporters oomcast_sources oomcast_storage
+                PRIVATE tomlplusplus::tomlplusplus Threads::Threads)
+target_compile_definitions(oomcast_commands PUBLIC OOMCAST_VERSION="${PROJECT_VERSION}")
+
+add_executable(oomcast agent/main.cpp)
+target_link_libraries(oomcast PRIVATE oomcast_commands CLI11::CLI11)
+
+include(GNUInstallDirs)
+install(TARGETS oomcast)
+
+if(OOMCAST_TESTS)
+  add_subdirectory(tests)
+endif()

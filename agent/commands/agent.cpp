@@ -1,0 +1,201 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "agent/analysis/analyzer.h"
+#include "agent/commands/commands.h"
+#include "agent/commands/preflight.h"
+#include "agent/commands/report_keeper.h"
+#include "agent/storage/codec.h"
+#include "agent/storage/recording.h"
+#include "exporters/messages.h"
+
+namespace oomcast {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr seconds kSaveEvery(30);
+// A kill brings the next sample forward, but leaves the kernel time to finish a group kill.
+constexpr milliseconds kAfterKill(100);
+
+// Call before any thread starts, so that all of them inherit the mask.
+Fd catch_stop_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+// Needs CAP_SYS_RESOURCE. Without it the agent is still among the smallest processes.
+void stand_last_in_line() {
+  const Fd file(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  if (!write_all(file.get(), "-999")) log::debug("cannot lower the agent's own oom_score_adj");
+}
+
+Analyzer restore_analyzer(const StateDir& dir, const std::string& boot_id) {
+  auto analyzer = dir.load_analysis(boot_id).and_then(
+      [](const auto& saved) { return saved ? decode<Analyzer>(*saved) : Analyzer(); });
+  if (analyzer) return std::move(*analyzer);
+  log::warning(fmt::format("{}; history starts afresh, and the file is kept as {}",
+                           analyzer.error().cause, dir.set_analysis_aside().c_str()));
+  return {};
+}
+
+class Agent {
+ public:
+  Agent(const AgentOptions& options, const StateDir& dir, std::optional<Recorder> recorder,
+        Sampler& sampler)
+      : options_(options),
+        dir_(dir),
+        recorder_(std::move(recorder)),
+        sampler_(sampler),
+        analyzer_(restore_analyzer(dir, boot_id_)),
+        reports_(dir, options.max_kill_reports),
+        api_(options.max_series, 3 * options.interval + seconds(30)) {
+    analyzer_.keep_ended_for(options.keep_ended.count());
+    api_.publish_reports(reports_.texts());
+  }
+
+  [[nodiscard]] const Api& api() const { return api_; }
+
+  void step() {
+    const auto began = Clock::now();
+    const auto snapshot = sampler_.sample();
+    if (sample_problems_.check(snapshot.map([](const auto&) {}))) {
+      analyse(*snapshot);
+      ++stats_.samples;
+    } else {
+      ++stats_.failed_samples;
+    }
+    stats_.sample_seconds += std::chrono::duration<double>(Clock::now() - began).count();
+    api_.publish(state_, stats_);
+    if (began - saved_ >= kSaveEvery) save();
+  }
+
+  void run_until_signalled(const Fd& signals) {
+    auto due = Clock::now() + options_.interval;
+    while (wait(signals, due)) {
+      step();
+      if (const auto now = Clock::now(); due <= now) {
+        due += options_.interval;
+        if (due <= now) due = now + options_.interval;  // no burst to catch up after a stall
+      }
+    }
+    step();  // a kill in the last moments still gets its report
+    save();
+  }
+
+ private:
+  // False when it is time to stop.
+  bool wait(const Fd& signals, Clock::time_point until) {
+    std::array<pollfd, 2> sources{
+        {{signals.get(), POLLIN, 0}, {sampler_.probes().event_fd(), POLLIN, 0}}};
+    while (true) {
+      const auto left =
+          std::max(std::chrono::ceil<milliseconds>(until - Clock::now()), milliseconds(0));
+      poll(sources.data(), sources.size(), static_cast<int>(left.count()));
+      if (sources[0].revents != 0) return false;
+      if (Clock::now() >= until) return true;
+      if (sources[1].revents != 0 && sampler_.probes().drain()) {
+        until = std::min(until, Clock::now() + kAfterKill);
+        sources[1] = {-1, 0, 0};
+      }
+    }
+  }
+
+  void analyse(const Snapshot& snapshot) {
+    if (recorder_) {
+      note_write(record_problems_, recorder_->append(snapshot, [&] { return encode(analyzer_); }));
+    }
+    state_ = std::make_shared<const NodeState>(analyzer_.add(snapshot));
+    for (const KillReport& report : state_->new_reports) reports_.add(report);
+    note_write(report_problems_, reports_.flush());
+    if (!state_->new_reports.empty()) api_.publish_reports(reports_.texts());
+    for (const Message& message : narrator_.tell(*state_)) {
+      log::write(message.urgent ? log::Level::warning : log::Level::info, message.text);
+    }
+    cap_problems_.check(
+        snapshot.health.processes_over_cap == 0
+            ? Result<>()
+            : fail("more processes than --max-processes: the newest go unwatched, though their "
+                   "memory still counts in their domains",
+                   "raise it"));
+  }
+
+  void save() {
+    note_write(save_problems_, dir_.save_analysis(boot_id_, encode(analyzer_)));
+    saved_ = Clock::now();
+  }
+
+  void note_write(log::Recurring& problems, const Result<>& outcome) {
+    if (!problems.check(outcome)) ++stats_.failed_writes;
+  }
+
+  const AgentOptions& options_;
+  const StateDir& dir_;
+  std::optional<Recorder> recorder_;
+  Sampler& sampler_;
+  std::string boot_id_ = Procfs().boot_id();
+  Analyzer analyzer_;
+  ReportKeeper reports_;
+  Api api_;
+  Narrator narrator_;
+  std::shared_ptr<const NodeState> state_;
+  AgentStats stats_{.version = OOMCAST_VERSION};
+  Clock::time_point saved_ = Clock::now();
+  log::Recurring sample_problems_;
+  log::Recurring record_problems_;
+  log::Recurring report_problems_;
+  log::Recurring save_problems_;
+  log::Recurring cap_problems_;
+};
+
+}  // namespace
+
+Result<> run_agent(const AgentOptions& options) {
+  log::set_level(options.log_level);
+  const Fd signals = catch_stop_signals();
+  if (auto fit = check_privileges().and_then(check_pid_namespace); !fit) return fit;
+  auto listener = listen_on(options.listen);
+  if (!listener) return tl::unexpected(listener.error());
+  const auto dir = StateDir::open(options.state_dir);
+  if (!dir) return tl::unexpected(dir.error());
+  std::optional<Recorder> recorder;
+  if (!options.record.empty()) {
+    auto opened = Recorder::open(options.record);
+    if (!opened) return tl::unexpected(opened.error());
+    recorder = std::move(*opened);
+  }
+  const auto sampler = Sampler::open(options.sampler);
+  if (!sampler) return tl::unexpected(sampler.error());
+  for (const ProbeStatus& probe : (*sampler)->probes().health().probes) {
+    if (probe.attached) continue;
+    log::warning(
+        fmt::format("probe {} is off, so its figures are missing: {}", probe.name, probe.detail));
+  }
+  stand_last_in_line();
+
+  Agent agent(options, *dir, std::move(recorder), **sampler);
+  agent.step();
+  const auto server = HttpServer::start(std::move(listener->socket),
+                                        [&](auto path) { return agent.api().handle(path); });
+  if (!server) return tl::unexpected(server.error());
+  log::info(
+      fmt::format("oomcast {} is listening on http://{}", OOMCAST_VERSION, listener->address));
+  agent.run_until_signalled(signals);
+  log::info("stopped");
+  return {};
+}
+
+}  // namespace oomcast

@@ -1,0 +1,24 @@
+// The settings of `oomcast agent`, from its flags and its config file.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "agent/base/log.h"
+#include "agent/sources/sampler.h"
+
+namespace oomcast {
+
+struct AgentOptions {
+  std::string listen = "127.0.0.1:9787";
+  std::chrono::nanoseconds interval = std::chrono::seconds(1);
+  std::chrono::nanoseconds keep_ended = std::chrono::seconds(30);
+  std::string state_dir = "/var/lib/oomcast";
+  std::string record;
+  size_t max_series = 50000;
+  size_t max_kill_reports = 200;
+  log::Level log_level = log::Level::info;
+  SamplerOptions sampler;
+};
+
+}  // namespace oomcast

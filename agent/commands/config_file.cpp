@@ -1,0 +1,54 @@
+#include "agent/commands/config_file.h"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+namespace oomcast {
+namespace {
+
+std::optional<std::string> as_text(const toml::node& node) {
+  if (const auto* number = node.as_integer()) return std::to_string(number->get());
+  return node.value<std::string>();
+}
+
+}  // namespace
+
+Result<std::vector<Setting>> parse_config(std::string_view text) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return fail("line 1: the file is UTF-16", "save it as UTF-8");
+  }
+  toml::table table;
+  try {
+    table = toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    return fail(fmt::format("line {}: {}", error.source().begin.line, error.description()),
+                "the file is TOML, so text goes in quotes, as in interval = \"1s\"");
+  }
+
+  std::vector<Setting> settings;
+  for (const auto& [key, node] : table) {
+    Setting& setting =
+        settings.emplace_back(Setting{key.source().begin.line, std::string(key.str())});
+    std::ranges::replace(setting.name, '_', '-');
+    std::vector<const toml::node*> items{&node};
+    if (const toml::array* list = node.as_array()) {
+      items.clear();
+      for (const toml::node& item : *list) items.push_back(&item);
+    }
+    for (const toml::node* item : items) {
+      const auto value = as_text(*item);
+      if (!value) {
+        return fail(fmt::format("line {}: '{}' is not text, a whole number or a list of those",
+                                setting.line, key.str()),
+                    "write each flag as name = \"value\", with no [sections]");
+      }
+      setting.values.push_back(*value);
+    }
+  }
+  std::ranges::sort(settings, {}, &Setting::line);
+  return settings;
+}
+
+}  // namespace oomcast

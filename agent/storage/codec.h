@@ -1,0 +1,183 @@
+// The binary form of stored values.
+//
+// Integers are zigzag varints, floats are IEEE little-endian, and strings, lists and structs start
+// with their length. Because a struct states how many fields it has, a file from before a field was
+// added still opens.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+#include "agent/base/error.h"
+
+namespace oomcast {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <typename T>
+concept HasFields = requires(T value) {
+  value.fields();
+};
+
+class Encoder {
+ public:
+  std::string bytes;
+
+  template <typename T>
+  void put(const T& value) {
+    if constexpr (std::floating_point<T>) {
+      const auto raw = std::bit_cast<std::array<char, sizeof(T)>>(value);
+      bytes.append(raw.data(), raw.size());
+    } else if constexpr (HasFields<T>) {
+      put(std::tuple_size_v<decltype(value.fields())>);
+      std::apply([&](const auto&... field) { (put(field), ...); }, value.fields());
+    } else if constexpr (std::integral<T> || std::is_enum_v<T>) {
+      const auto number = static_cast<int64_t>(value);
+      uint64_t rest = static_cast<uint64_t>(number) << 1 ^ static_cast<uint64_t>(number >> 63);
+      for (; rest >= 0x80; rest >>= 7) bytes += static_cast<char>(rest | 0x80);
+      bytes += static_cast<char>(rest);
+    } else {
+      put(value.size());
+      for (const auto& item : value) put(item);
+    }
+  }
+
+  void put(const std::string& text) {
+    put(text.size());
+    bytes += text;
+  }
+
+  template <typename T>
+  void put(const std::optional<T>& value) {
+    put(value.has_value());
+    if (value) put(*value);
+  }
+
+  template <typename K, typename V>
+  void put(const std::pair<K, V>& entry) {
+    put(entry.first);
+    put(entry.second);
+  }
+};
+
+// After the first problem every read gives a default, so callers check once, at the end.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+
+  [[nodiscard]] Result<> finish() const {
+    if (problem_ != nullptr) return fail(problem_);
+    if (!rest_.empty()) return fail("bytes are left over after the last field");
+    return {};
+  }
+
+  template <typename T>
+  void get(T& value) {
+    if constexpr (std::floating_point<T>) {
+      if (const auto raw = take(sizeof(T)); !raw.empty())
+        std::memcpy(&value, raw.data(), sizeof(T));
+    } else if constexpr (HasFields<T>) {
+      const size_t stored = length(std::tuple_size_v<decltype(value.fields())>);
+      size_t index = 0;
+      std::apply([&](auto&... field) { ((index++ < stored ? get(field) : void()), ...); },
+                 value.fields());
+    } else if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(length(static_cast<size_t>(T::last)));
+    } else {
+      value = static_cast<T>(integer());
+    }
+  }
+
+  void get(std::string& text) { text = take(length(rest_.size())); }
+
+  template <typename T>
+  void get(std::optional<T>& value) {
+    if (length(1) != 0) get(value.emplace());
+  }
+
+  template <typename T, size_t N>
+  void get(std::array<T, N>& items) {
+    const size_t stored = length(N);
+    for (size_t i = 0; i < stored; ++i) get(items.at(i));
+  }
+
+  template <typename T>
+  void get(std::vector<T>& items) {
+    for (size_t left = length(rest_.size()); left > 0 && problem_ == nullptr; --left) {
+      get(items.emplace_back());
+    }
+  }
+
+  template <typename K, typename V>
+  void get(std::map<K, V>& entries) {
+    for (size_t left = length(rest_.size()); left > 0 && problem_ == nullptr; --left) {
+      K key{};
+      get(key);
+      get(entries[key]);
+    }
+  }
+
+ private:
+  void give_up(const char* problem) {
+    if (problem_ == nullptr) problem_ = problem;
+    rest_ = {};
+  }
+
+  std::string_view take(size_t count) {
+    if (count > rest_.size()) give_up("the data ends in the middle of a value");
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  int64_t integer() {
+    uint64_t zigzag = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const std::string_view next = take(1);
+      if (next.empty()) return 0;
+      const auto byte = static_cast<uint8_t>(next[0]);
+      zigzag |= static_cast<uint64_t>(byte & 0x7f) << shift;
+      if (byte < 0x80) return static_cast<int64_t>(zigzag >> 1 ^ (0 - (zigzag & 1)));
+    }
+    give_up("a number is too long");
+    return 0;
+  }
+
+  size_t length(size_t most) {
+    const auto value = static_cast<size_t>(integer());
+    if (value <= most) return value;
+    give_up("a length or a kind is out of range");
+    return 0;
+  }
+
+  std::string_view rest_;
+  const char* problem_ = nullptr;
+};
+
+template <typename T>
+std::string encode(const T& value) {
+  Encoder encoder;
+  encoder.put(value);
+  return std::move(encoder.bytes);
+}
+
+template <typename T>
+Result<T> decode(std::string_view bytes) {
+  T value{};
+  Decoder decoder(bytes);
+  decoder.get(value);
+  if (auto done = decoder.finish(); !done) return tl::unexpected(done.error());
+  return value;
+}
+
+}  // namespace oomcast

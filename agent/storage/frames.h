@@ -1,0 +1,72 @@
+// The container under recordings and saved state: a header, then checksummed, compressed frames.
+// docs/formats.md gives the layout.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "agent/base/error.h"
+#include "agent/base/file.h"
+
+struct ZSTD_CCtx_s;
+struct ZSTD_DCtx_s;
+
+namespace oomcast {
+
+struct FileFormat {
+  std::string_view magic;  // 8 bytes
+  uint32_t version;        // the newest that this build reads, and the one it writes
+  std::string_view name;
+
+  [[nodiscard]] std::string header() const;
+};
+
+struct Frame {
+  bool starts_run = false;  // compression starts afresh here
+  std::string payload;
+};
+
+// Frames of one run share a compression window, so each costs only what changed since the last.
+class FramePacker {
+ public:
+  FramePacker();
+  Result<std::string> pack(const Frame& frame);
+
+ private:
+  std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> stream_;
+};
+
+class FrameReader {
+ public:
+  static Result<FrameReader> open(const std::filesystem::path& path, const FileFormat& format);
+
+  // Empty at the end of the file, and where the file was cut off inside a frame.
+  Result<std::optional<Frame>> next();
+
+  // Names the file and the frame last asked for, to go in front of an error.
+  [[nodiscard]] std::string place() const;
+  [[nodiscard]] uint64_t whole_bytes() const { return end_; }
+  [[nodiscard]] bool cut_off() const { return cut_off_; }
+  [[nodiscard]] uint32_t version() const { return version_; }
+
+ private:
+  FrameReader(std::filesystem::path path, Fd fd);
+  Result<std::optional<Frame>> read_frame();
+  Result<std::optional<Frame>> end_or_damage(std::string_view last_read, std::string cause);
+  Result<std::string> unpack(std::string_view packed);
+
+  std::filesystem::path path_;
+  Fd fd_;
+  std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> stream_;
+  uint32_t version_ = 0;
+  uint64_t start_ = 0;
+  uint64_t end_ = 0;
+  uint64_t count_ = 0;
+  bool cut_off_ = false;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,78 @@
+#include "agent/storage/recording.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "agent/storage/codec.h"
+
+namespace oomcast {
+namespace {
+
+Result<uint64_t> whole_length(const std::filesystem::path& path) {
+  auto reader = FrameReader::open(path, kRecordingFormat);
+  if (!reader) return tl::unexpected(reader.error());
+  while (true) {
+    const auto frame = reader->next();
+    if (!frame) return tl::unexpected(frame.error());
+    if (!*frame) return reader->whole_bytes();
+  }
+}
+
+}  // namespace
+
+Result<Recorder> Recorder::open(const std::filesystem::path& path) {
+  const std::string another = "give --record another file";
+  Fd fd(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0644));
+  if (!fd) return fail_errno("cannot record to " + path.string(), errno, another);
+  struct stat node {};
+  if (fstat(fd.get(), &node) != 0 || !S_ISREG(node.st_mode)) {
+    return fail("cannot record to " + path.string() + ": not a regular file", another);
+  }
+  if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return fail("another oomcast is recording to " + path.string(), another);
+  }
+  const auto size = whole_length(path);
+  if (!size) return fail("cannot continue the recording: " + size.error().cause, another);
+  return Recorder(path, std::move(fd), *size);
+}
+
+Result<> Recorder::write_frames(const std::vector<Frame>& frames) {
+  std::string bytes = size_ == 0 ? kRecordingFormat.header() : "";
+  for (const Frame& frame : frames) {
+    const auto packed = packer_.pack(frame);
+    if (!packed) return tl::unexpected(packed.error());
+    bytes += *packed;
+  }
+  if (!in_run_ && ftruncate(fd_.get(), static_cast<off_t>(size_)) != 0) {
+    return fail_errno("cannot drop a half-written sample", errno);
+  }
+  return write_all(fd_.get(), bytes).map([&] { size_ += bytes.size(); });
+}
+
+Result<> Recorder::append(const Snapshot& snapshot,
+                          const std::function<std::string()>& state_before) {
+  std::vector<Frame> frames;
+  if (!in_run_) frames.push_back({true, state_before()});
+  frames.push_back({false, encode(snapshot)});
+  const auto written = write_frames(frames);
+  in_run_ = written.has_value();
+  if (written) return {};
+  return fail_in(path_.string(), written.error(), "recording resumes when it can");
+}
+
+Result<std::optional<RecordingEntry>> read_entry(FrameReader& reader) {
+  auto frame = reader.next();
+  if (!frame) return tl::unexpected(frame.error());
+  std::optional<Frame>& found = *frame;
+  if (!found) return std::nullopt;
+  if (found->starts_run) return RunStart{std::move(found->payload)};
+  auto snapshot = decode<Snapshot>(found->payload);
+  if (!snapshot) return fail_in(reader.place() + ": damaged", snapshot.error());
+  return std::move(*snapshot);
+}
+
+}  // namespace oomcast

@@ -1,0 +1,45 @@
+// The HTTP routes. The sampling thread publishes immutable values; requests only read them.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "agent/model/state.h"
+#include "exporters/http_server.h"
+
+namespace oomcast {
+
+// Kill reports as JSON, by id.
+using ReportTexts = std::map<std::string, std::shared_ptr<const std::string>>;
+
+class Api {
+ public:
+  // With no new state for `stale_after`, the agent reports itself unhealthy.
+  Api(size_t max_series, std::chrono::nanoseconds stale_after)
+      : max_series_(max_series), stale_after_(stale_after) {}
+
+  void publish(std::shared_ptr<const NodeState> state, const AgentStats& stats);
+  void publish_reports(ReportTexts reports);
+
+  [[nodiscard]] Response handle(std::string_view path) const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct View {
+    std::shared_ptr<const NodeState> state;
+    std::shared_ptr<const ReportTexts> reports = std::make_shared<ReportTexts>();
+    AgentStats stats;
+    Clock::time_point published = Clock::now();
+  };
+
+  size_t max_series_;
+  std::chrono::nanoseconds stale_after_;
+  mutable std::mutex mutex_;
+  View view_;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,131 @@
+#include "exporters/http_server.h"
+
+#include <fmt/core.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <exception>
+
+#include "agent/base/text.h"
+
+namespace oomcast {
+namespace {
+
+constexpr unsigned kMostConnections = 64;
+constexpr unsigned kIdleSeconds = 10;
+constexpr size_t kBytesPerConnection = size_t{16} << 10;
+
+Response respond(const HttpServer::Handler& handler, std::string_view method, const char* path) {
+  if (method != "GET" && method != "HEAD") return {.status = 405, .body = "use GET\n"};
+  try {
+    return handler(path);
+  } catch (const std::exception& error) {  // out of memory, most likely: sampling must go on
+    return {.status = 500, .body = error.what()};
+  }
+}
+
+MHD_Result on_request(void* handler, MHD_Connection* connection, const char* path,
+                      const char* method, const char* /*version*/, const char* /*upload*/,
+                      size_t* upload_size, void** request) {
+  // A reply to the first call, which has the headers only, would close the connection.
+  const bool reads = std::string_view(method) == "GET" || std::string_view(method) == "HEAD";
+  if (reads && std::exchange(*request, handler) == nullptr) return MHD_YES;
+  if (*upload_size != 0) return MHD_NO;
+
+  Response reply = respond(*static_cast<const HttpServer::Handler*>(handler), method, path);
+  MHD_Response* response =
+      MHD_create_response_from_buffer(reply.body.size(), reply.body.data(), MHD_RESPMEM_MUST_COPY);
+  if (response == nullptr) return MHD_NO;
+  MHD_add_response_header(response, "Content-Type", reply.content_type);
+  MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+  if (!reads) MHD_add_response_header(response, "Allow", "GET, HEAD");
+  const MHD_Result result = MHD_queue_response(connection, reply.status, response);
+  MHD_destroy_response(response);
+  return result;
+}
+
+std::string bound_address(int socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof(address);
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  getnameinfo(reinterpret_cast<sockaddr*>(&address), size, host.data(), host.size(), port.data(),
+              port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+  if (address.ss_family == AF_INET6) return fmt::format("[{}]:{}", host.data(), port.data());
+  return fmt::format("{}:{}", host.data(), port.data());
+}
+
+std::string fix_for(int code) {
+  if (code == EADDRINUSE) return "stop what listens there, or give --listen another port";
+  if (code == EACCES) return "give --listen a port above 1023";
+  return "give --listen an address of this machine";
+}
+
+}  // namespace
+
+Result<Endpoint> parse_endpoint(std::string_view address) {
+  const size_t colon = address.rfind(':');
+  if (colon == std::string_view::npos || !parse_number<uint16_t>(address.substr(colon + 1))) {
+    return fail(fmt::format("'{}' is not HOST:PORT", address),
+                "write it as 127.0.0.1:9787, or :9787 for every address");
+  }
+  std::string host(address.substr(0, colon));
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  return Endpoint{host, std::string(address.substr(colon + 1))};
+}
+
+Result<Listener> listen_on(std::string_view address) {
+  const auto endpoint = parse_endpoint(address);
+  if (!endpoint) return tl::unexpected(endpoint.error());
+  const auto& [host, port] = *endpoint;
+  const std::string what = fmt::format("cannot listen on {}", address);
+  const addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int code =
+          getaddrinfo(host.empty() ? nullptr : host.c_str(), port.c_str(), &hints, &found)) {
+    return fail(what + ": " + gai_strerror(code), fix_for(0));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> candidates(found, freeaddrinfo);
+
+  // "Every address" is best served by an IPv6 socket, which takes IPv4 too; a name, by IPv4.
+  int code = EADDRNOTAVAIL;
+  for (const int family :
+       host.empty() ? std::array{AF_INET6, AF_INET} : std::array{AF_INET, AF_INET6}) {
+    for (const addrinfo* one = found; one != nullptr && code != EADDRINUSE; one = one->ai_next) {
+      if (one->ai_family != family) continue;
+      Fd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+      const int on = 1;
+      const int off = 0;
+      if (fd && family == AF_INET6)
+        setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
+      if (fd && setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+          bind(fd.get(), one->ai_addr, one->ai_addrlen) == 0 && listen(fd.get(), SOMAXCONN) == 0) {
+        std::string bound = bound_address(fd.get());
+        return Listener{std::move(fd), std::move(bound)};
+      }
+      code = errno;
+    }
+  }
+  return fail_errno(what, code, fix_for(code));
+}
+
+Result<std::unique_ptr<HttpServer>> HttpServer::start(Fd socket, Handler handler) {
+  auto server = std::make_unique<HttpServer>(std::move(handler));
+  server->daemon_ = MHD_start_daemon(
+      MHD_USE_AUTO_INTERNAL_THREAD, 0, nullptr, nullptr, on_request, &server->handler_,
+      MHD_OPTION_LISTEN_SOCKET, socket.release(), MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
+      MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+      kBytesPerConnection, MHD_OPTION_END);
+  if (server->daemon_ == nullptr) return fail_errno("cannot start the HTTP server", errno);
+  return server;
+}
+
+HttpServer::~HttpServer() {
+  if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
+}
+
+}  // namespace oomcast

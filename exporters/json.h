@@ -1,0 +1,21 @@
+// The JSON forms of the status and of kill reports. docs/api.md describes the fields.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/base/error.h"
+#include "agent/model/state.h"
+
+namespace oomcast {
+
+inline constexpr int kJsonSchema = 1;
+
+// Each is one line.
+std::string status_json(const NodeState& state);
+std::string kill_report_json(const KillReport& report);
+
+// Whether a stored file is a kill report that can be served as it is.
+Result<> check_kill_report(std::string_view text);
+
+}  // namespace oomcast

@@ -1,0 +1,88 @@
+#include "exporters/messages.h"
+
+#include <fmt/core.h>
+
+#include "agent/base/text.h"
+#include "agent/base/units.h"
+#include "exporters/labels.h"
+
+namespace oomcast {
+namespace {
+
+// Under this, a further "it has halved" is of no use to anyone.
+constexpr double kShortestReminder = 10;
+
+std::string explanation(const Diagnosis& diagnosis) {
+  return fmt::format("Cause: {}. {} {}", name_of(diagnosis.cause), diagnosis.evidence,
+                     diagnosis.remedy);
+}
+
+std::string warning(const DomainState& domain, const Countdown& kill, bool explain) {
+  const Forecast& forecast = domain.forecast;
+  return fmt::format("{} runs out in {} ({} to {}), {} growth{}.{}", domain_name(domain),
+                     format_duration(kill.seconds), format_duration(kill.earliest),
+                     format_duration(kill.latest), name_of(forecast.shape),
+                     forecast.victim ? "; likely victim: " + describe(*forecast.victim) : "",
+                     explain ? " " + explanation(domain.diagnosis) : "");
+}
+
+std::string obituary(const KillReport& report, const ProcessState& victim) {
+  const std::string& workload = victim.identity.workload.name;
+  return fmt::format("OOM kill: {}{}, RSS {}, when {} ran out; {}", describe(ref_of(victim)),
+                     workload.empty() ? "" : " of " + workload,
+                     format_bytes(static_cast<double>(victim.sample.memory.rss())),
+                     report.kind == DomainKind::host ? "the host" : "cgroup " + report.cgroup,
+                     report.warning_seconds
+                         ? "forecast " + format_duration(*report.warning_seconds) + " ahead"
+                         : "not forecast");
+}
+
+}  // namespace
+
+std::string domain_name(const DomainState& domain) {
+  if (domain.sample.kind == DomainKind::host) return "the host";
+  const std::string name = domain.sample.kind == DomainKind::shm
+                               ? "/dev/shm " + device_name(domain.sample)
+                               : "cgroup " + printable(domain.sample.cgroup);
+  return domain.workloads.size() == 1 ? name + " (" + domain.workloads.front().name + ")" : name;
+}
+
+std::vector<Message> Narrator::tell(const NodeState& state) {
+  std::vector<Message> messages;
+  const auto say = [&](bool urgent, const std::string& text) {
+    messages.push_back({urgent, printable(text)});
+  };
+  for (const KillReport& report : state.new_reports) {
+    if (std::exchange(last_report_, report.id) != report.id) victims_told_ = 0;
+    for (; victims_told_ < report.victims.size(); ++victims_told_) {
+      say(true, obituary(report, report.victims[victims_told_]));
+    }
+  }
+
+  std::map<std::string, Told> told;
+  for (const DomainState& domain : state.domains) {
+    const std::string key = domain.sample.cgroup + device_name(domain.sample);
+    const auto found = told_.find(key);
+    const bool known = found != told_.end();
+    Told last = known ? found->second : Told{};
+    if (domain.thrashing) {
+      if (!last.thrashing) {
+        say(true, domain_name(domain) + " is stuck at its limit. " + explanation(domain.diagnosis));
+      }
+      told[key] = {.thrashing = true};
+    } else if (const auto& kill = domain.forecast.kill) {
+      const bool news = !known || last.thrashing || last.cause != domain.diagnosis.cause;
+      if (news || (kill->seconds < last.seconds / 2 && last.seconds > kShortestReminder)) {
+        say(true, warning(domain, *kill, news));
+        last = {kill->seconds, domain.diagnosis.cause};
+      }
+      told[key] = last;
+    } else if (known && state.new_reports.empty()) {
+      say(false, domain_name(domain) + " is no longer expected to run out.");
+    }
+  }
+  told_ = std::move(told);
+  return messages;
+}
+
+}  // namespace oomcast

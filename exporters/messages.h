@@ -1,0 +1,35 @@
+// Plain lines about what has changed, for a log or a terminal.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/model/state.h"
+
+namespace oomcast {
+
+struct Message {
+  bool urgent = false;
+  std::string text;  // printable
+};
+
+std::string domain_name(const DomainState& domain);
+
+// Speaks when a forecast appears, halves or goes, when its cause changes, and at each kill.
+class Narrator {
+ public:
+  std::vector<Message> tell(const NodeState& state);
+
+ private:
+  struct Told {
+    double seconds = 0;
+    Cause cause = Cause::none;
+    bool thrashing = false;
+  };
+  std::map<std::string, Told> told_;
+  std::string last_report_;
+  size_t victims_told_ = 0;
+};
+
+}  // namespace oomcast

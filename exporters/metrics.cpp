@@ -1,0 +1,191 @@
+#include "exporters/metrics.h"
+
+#include <algorithm>
+#include <set>
+
+#include "agent/base/units.h"
+#include "exporters/labels.h"
+#include "exporters/series.h"
+
+namespace oomcast {
+namespace {
+
+double flag(bool value) {
+  return value ? 1 : 0;
+}
+
+Labels labels_of(const Workload& workload, Labels labels = {}) {
+  return with(with(std::move(labels), "workload", workload.name), "hpc_job", workload.hpc_job);
+}
+
+Labels labels_of(const Identity& who) {
+  Labels labels = with(labels_of(who.workload), "rank", who.rank ? std::to_string(*who.rank) : "");
+  labels = with(std::move(labels), "role", name_of(who.role));
+  if (who.role == Role::worker) return with(std::move(labels), "worker", std::to_string(who.slot));
+  return with(std::move(labels), "slot", who.slot > 0 ? std::to_string(who.slot) : "");
+}
+
+Labels labels_of(const DomainState& domain) {
+  Labels labels = with({}, "kind", name_of(domain.sample.kind));
+  labels = with(std::move(labels), "cgroup", domain.sample.cgroup);
+  labels = with(std::move(labels), "device", device_name(domain.sample));
+  if (domain.sample.kind == DomainKind::host || domain.workloads.size() != 1) return labels;
+  return labels_of(domain.workloads.front(), std::move(labels));
+}
+
+void add_workload(SeriesSet& set, const Workload& workload, const WorkloadState& state) {
+  const Labels labels = labels_of(workload);
+  set.add("oom_kills_total", "Processes killed by the kernel for lack of memory.", labels,
+          state.oom_kills);
+  if (state.last_kill_unix_ns) {
+    set.add("last_oom_kill_timestamp_seconds", "When the latest OOM kill happened.", labels,
+            to_seconds(*state.last_kill_unix_ns));
+  }
+  for (const auto& [role, bytes] : state.max_rss) {
+    set.add("workload_max_rss_bytes", "Highest MaxRSS of any process of a role, ended or not.",
+            with(labels, "role", name_of(role)), bytes);
+  }
+}
+
+void add_forecast(SeriesSet& set, const Labels& labels, const DomainState& domain) {
+  const Forecast& forecast = domain.forecast;
+  set.add("domain_info", "The shape of the domain's growth and its cause.",
+          with(with(labels, "shape", name_of(forecast.shape)), "cause",
+               name_of(domain.diagnosis.cause)),
+          1.0);
+  set.add("domain_growth_bytes_per_second", "Present growth of the memory that counts to a kill.",
+          labels, forecast.bytes_per_second);
+  if (forecast.plateau) {
+    set.add("domain_plateau_bytes", "Where use is expected to level off.", labels,
+            *forecast.plateau);
+  }
+  if (!forecast.kill) return;
+  set.add("domain_seconds_to_kill", "Forecast time until the domain runs out.", labels,
+          forecast.kill->seconds);
+  set.add("domain_earliest_kill_seconds", "Early end of the forecast's range.", labels,
+          forecast.kill->earliest);
+  set.add("domain_latest_kill_seconds", "Late end of the forecast's range.", labels,
+          forecast.kill->latest);
+  set.add("domain_runs_out_first", "1 if no other domain of the same job runs out sooner.", labels,
+          flag(domain.first));
+}
+
+void add_domain(SeriesSet& set, const DomainState& domain) {
+  const Labels labels = labels_of(domain);
+  const DomainSample& sample = domain.sample;
+  set.add("domain_limit_bytes", "The memory limit, without swap.", labels, sample.limit);
+  set.add("domain_unreclaimable_bytes", "Resident memory that is not page cache.", labels,
+          sample.unreclaimable());
+  set.add("domain_page_cache_bytes", "Reclaimable page cache.", labels, sample.page_cache);
+  set.add("domain_swap_bytes", "Swap in use.", labels, sample.swap);
+  set.add("domain_swap_limit_bytes", "The most swap that the domain could use.", labels,
+          sample.swap_limit);
+  set.add("domain_headroom_bytes", "Memory and swap left before a kill.", labels,
+          sample.headroom());
+  set.add("domain_thrashing", "1 if the domain is stuck at its limit without a kill.", labels,
+          flag(domain.thrashing));
+  add_forecast(set, labels, domain);
+}
+
+// What is still true of a process after it has ended.
+void add_totals(SeriesSet& set, const Labels& labels, const ProcessSample& sample) {
+  Labels info =
+      with(with(labels, "pid", std::to_string(sample.key.pid)), "comm", sample.facts.comm);
+  info = with(with(std::move(info), "cgroup", sample.cgroup), "state",
+              sample.end_ns ? "ended" : "running");
+  set.add("process_info", "The process that holds these labels.", std::move(info), 1.0);
+  set.add("process_max_rss_bytes", "Highest resident set size so far.", labels,
+          sample.memory.max_rss);
+  constexpr std::string_view kFaults = "Page faults, of all threads.";
+  set.add("process_page_faults_total", kFaults, with(labels, "type", "minor"), sample.minor_faults);
+  set.add("process_page_faults_total", kFaults, with(labels, "type", "major"), sample.major_faults);
+  if (sample.cow_copied) {
+    set.add("process_cow_copied_bytes_total", "Shared pages copied on write.", labels,
+            *sample.cow_copied);
+  }
+  if (!sample.mappings) return;
+  set.add("process_mmap_bytes_total", "Address space mapped by mmap.", labels,
+          sample.mappings->bytes[0]);
+  for (size_t i = 0; i < kMappingCalls.size(); ++i) {
+    const Labels call = with(labels, "call", kMappingCalls.at(i));
+    set.add("process_mapping_calls_total", "Successful mmap, munmap, mremap and brk calls.", call,
+            sample.mappings->calls.at(i));
+    set.add("process_mapping_bytes_total", "Bytes of those calls; for mremap and brk, growth only.",
+            call, sample.mappings->bytes.at(i));
+  }
+}
+
+void add_process(SeriesSet& set, const ProcessState& process) {
+  const Labels labels = labels_of(process.identity);
+  add_totals(set, labels, process.sample);
+  if (process.sample.end_ns) return;
+  const ProcessMemory& memory = process.sample.memory;
+  set.add("process_rss_bytes", "Resident set size.", labels, memory.rss());
+  set.add("process_rss_anon_bytes", "Anonymous part of RSS.", labels, memory.anon);
+  set.add("process_rss_file_bytes", "File-backed part of RSS.", labels, memory.file);
+  set.add("process_rss_shmem_bytes", "Shared-memory part of RSS.", labels, memory.shmem);
+  if (!process.rss_trend) return;
+  set.add("process_rss_growth_bytes_per_second", "Robust slope of RSS.", labels,
+          process.rss_trend->bytes_per_second);
+  set.add("process_rss_monotonicity_ratio", "1 if RSS only rose, -1 if it only fell.", labels,
+          process.rss_trend->monotonicity);
+}
+
+void add_agent(SeriesSet& set, const NodeState& state, const AgentStats& stats) {
+  const SourceHealth& health = state.health;
+  set.add("build_info", "The agent's version and source.",
+          with(with({}, "version", stats.version), "source", health.source), 1.0);
+  for (const ProbeStatus& probe : health.probes) {
+    set.add("probe_attached", "1 if the probe works, 0 if its figures are missing.",
+            with({}, "probe", probe.name), flag(probe.attached));
+  }
+  constexpr std::string_view kLost = "Events dropped because a ring buffer was full.";
+  set.add("lost_events_total", kLost, with({}, "ring", "lifecycle"), health.lost_lifecycle_events);
+  set.add("lost_events_total", kLost, with({}, "ring", "kill"), health.lost_kill_events);
+  set.add("map_failures_total", "BPF map entries that could not be made.", {}, health.map_failures);
+  set.add("watched_processes", "Live watched processes.", {},
+          static_cast<double>(state.processes.size()));
+  set.add("processes_over_cap", "Processes left unwatched by --max-processes.", {},
+          health.processes_over_cap);
+  set.add("samples_total", "Samples taken.", {}, stats.samples);
+  set.add("sample_failures_total", "Samples that could not be taken.", {}, stats.failed_samples);
+  set.add("sample_duration_seconds_total", "Time spent sampling and analysing.", {},
+          stats.sample_seconds);
+  set.add("last_sample_timestamp_seconds", "When the figures were read.", {},
+          to_seconds(state.unix_ns));
+  set.add("write_failures_total", "Failed writes of reports, state or the recording.", {},
+          stats.failed_writes);
+}
+
+}  // namespace
+
+std::string metrics_text(const NodeState& state, const AgentStats& stats, size_t max_series) {
+  SeriesSet set;
+  for (const auto& [workload, workload_state] : state.workloads) {
+    add_workload(set, workload, workload_state);
+    set.commit(max_series);
+  }
+  for (const DomainState& domain : state.domains) {
+    add_domain(set, domain);
+    set.commit(max_series);
+  }
+  // Labels belong to the live process that has them, else to the last one that did.
+  std::set<Identity> exported;
+  const auto add_once = [&](const ProcessState& process) {
+    if (exported.insert(process.identity).second) add_process(set, process);
+    set.commit(max_series);
+  };
+  std::ranges::for_each(state.processes, add_once);
+  std::for_each(state.ended.rbegin(), state.ended.rend(), add_once);
+
+  set.add("series", "Series of workloads, domains and processes in this scrape.", {},
+          static_cast<double>(set.kept()));
+  set.add("series_limit", "The cap on those series, --max-series.", {},
+          static_cast<double>(max_series));
+  set.add("series_dropped", "Series left out of this scrape by the cap.", {},
+          static_cast<double>(set.dropped()));
+  add_agent(set, state, stats);
+  return set.serialize();
+}
+
+}  // namespace oomcast
