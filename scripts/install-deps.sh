@@ -1,0 +1,105 @@
+#!/usr/bin/env bash
+# Installs what a job needs on Debian or Ubuntu. Usage: install-deps.sh build|demo|test|lint...
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+
+apt_updated=false
+apt_update() {
+  $apt_updated || as_root apt-get update -qq
+  apt_updated=true
+}
+
+is_installed() {
+  [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+is_offered() {
+  [[ $(apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
+}
+
+apt_install() {
+  local package missing=()
+  for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  apt_update
+  for package in "${missing[@]}"; do
+    is_offered "$package" || die "this distribution has no $package; see docs/platforms.md"
+  done
+  echo "Installing ${missing[*]}"
+  # The tests start their own servers. Debian's would listen on every address from now on.
+  local policy=/usr/sbin/policy-rc.d status=0 ours=false
+  if [[ " ${missing[*]} " == *" prometheus "* && ! -e $policy ]]; then
+    ours=true
+    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
+  fi
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null || status=$?
+  if $ours; then
+    as_root rm "$policy"
+    as_root systemctl disable prometheus 2>/dev/null || true
+  fi
+  return "$status"
+}
+
+# The first of these packages that is installed or on offer.
+apt_install_one_of() {
+  local package
+  for package in "$@"; do is_installed "$package" && return; done
+  apt_update
+  for package in "$@"; do is_offered "$package" && break; done
+  apt_install "$package"
+}
+
+# Usage: conda_install FOLDER PROGRAM PACKAGE... Fails where there is no micromamba.
+conda_install() {
+  local folder=$PWD/.tools/$1 program=$2
+  shift 2
+  [[ -x $folder/bin/$program ]] && return
+  command -v micromamba >/dev/null || return 1
+  echo "Installing $* from conda-forge into $folder"
+  micromamba create -q -y -p "$folder" --override-channels -c conda-forge "$@" >/dev/null
+}
+
+for_build() {
+  apt_install g++ make cmake pkg-config clang llvm libbpf-dev prometheus-cpp-dev libcli11-dev \
+    nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev libtomlplusplus-dev \
+    libmicrohttpd-dev libzstd-dev zlib1g-dev
+  apt_install_one_of bpftool linux-tools-generic
+}
+
+for_demo() {
+  apt_install python3
+  newest_torch_python >/dev/null && return
+  apt_update
+  if is_offered python3-torch; then
+    apt_install python3-torch python3-numpy
+  else
+    conda_install torch python pytorch-cpu numpy ||
+      die "no PyTorch found, and this distribution has no python3-torch; set PYTHON to a python that has it"
+  fi
+}
+
+for_test() {
+  apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
+    busybox-static qemu-system-x86
+  apt_update # the VM tests download kernels
+  if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
+  if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi
+  conda_install torch python pytorch-cpu numpy ||
+    echo "micromamba is missing or failed, so the tests on PyTorch 2 will be skipped" >&2
+}
+
+for_lint() {
+  apt_install git clang-format clang-tidy shellcheck mypy doctest-dev
+  command -v ruff >/dev/null || conda_install ruff ruff ruff ||
+    die "ruff is missing: install it, or micromamba to fetch it from conda-forge"
+}
+
+command -v apt-get >/dev/null || die "this script knows apt only; docs/platforms.md lists the packages"
+(($# > 0)) || die "usage: $0 build|demo|test|lint..."
+for job in "$@"; do
+  declare -F "for_$job" >/dev/null || die "unknown job '$job'; choose from build, demo, test, lint"
+  "for_$job"
+done

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs every formatter in check mode, every linter and the type checker. Any warning fails.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/install-deps.sh build lint
+PATH=$PATH:$PWD/.tools/ruff/bin
+files() {
+  git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+files '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+ruff check --quiet
+ruff format --quiet --check
+/usr/bin/python3 -m mypy
+
+cmake -S . -B build -DOOMCAST_TESTS=ON >/dev/null
+cmake --build build --target oomcast_skeleton_header >/dev/null
+for arch in x86 arm64; do
+  clang-tidy --quiet bpf/oomcast.bpf.c -- -target bpf -O2 -g -Wall "-D__TARGET_ARCH_$arch" \
+    -idirafter "/usr/include/$(g++ -print-multiarch)"
+done 2>&1 | sed '/ warnings\? generated/d'
+files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build 2>&1 |
+  sed '/ warnings\? generated/d'
+echo "lint: clean"

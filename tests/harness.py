@@ -1,0 +1,147 @@
+"""Starts and questions the real agent, and the processes that it watches."""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+BUILD = Path(os.environ.get("OOMCAST_BUILD", ROOT / "build"))
+TOOLS = ROOT / ".tools"
+OOMCAST = BUILD / "oomcast"
+PUPPET = BUILD / "tests" / "puppet"
+DERIVE = BUILD / "tests" / "derive"
+MIB = 1 << 20
+PAGE = os.sysconf("SC_PAGESIZE")
+TIMEOUT = 120
+TORCH_PYTHONS = {"debian": Path("/usr/bin/python3"), "conda": TOOLS / "torch" / "bin" / "python"}
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def fetch(url):
+    with _direct.open(url, timeout=TIMEOUT) as response:
+        return response.read().decode()
+
+
+def eventually(probe, what, timeout=TIMEOUT):
+    """The first true value of `probe`."""
+    deadline = time.monotonic() + timeout
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def oomcast(*arguments, prefix=()):
+    command = [*prefix, OOMCAST, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+
+
+def replay(recording, flag):
+    output = subprocess.check_output([OOMCAST, "replay", flag, recording])
+    return [json.loads(line) for line in output.splitlines()]
+
+
+class Agent:
+    def __init__(self, folder, *arguments, interval="100ms", match="^puppet", prefix=()):
+        folder.mkdir(exist_ok=True)
+        self.state = folder / "state"
+        self.log_path = folder / f"agent-{time.monotonic_ns()}.log"
+        command = [*prefix, OOMCAST, "agent", "--listen", "127.0.0.1:0", "--state-dir", self.state]
+        command += ["--interval", interval] if interval else []
+        command += ["--match", match] if match else []
+        with open(self.log_path, "w") as log:
+            self.process = subprocess.Popen([*command, *arguments], stderr=log)
+        self.url = eventually(self._address, "the agent to listen")
+
+    def _address(self):
+        assert self.process.poll() is None, self.log()
+        found = re.search(r"listening on (\S+)\n", self.log())
+        return found and found[1]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.stop()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(TIMEOUT) == 0, self.log()
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def get(self, path):
+        return fetch(self.url + path)
+
+    def status(self):
+        return json.loads(self.get("/api/v1/status"))
+
+    def kills(self, cgroup=None):
+        reports = json.loads(self.get("/api/v1/kills"))
+        return [r for r in reports if cgroup is None or r["cgroup"] == cgroup.path]
+
+    def fresh(self):
+        """A status whose sample began after this call, and was not its processes' first."""
+        seen = {self.status()["monotonic_seconds"]}
+
+        def third_new_sample():
+            status = self.status()
+            seen.add(status["monotonic_seconds"])
+            return len(seen) > 3 and status
+
+        return eventually(third_new_sample, "new samples")
+
+    def process_of(self, pid):
+        (found,) = [p for p in self.fresh()["processes"] if p["pid"] == pid]
+        return found
+
+    def pids_in(self, cgroup):
+        return {p["pid"] for p in self.fresh()["processes"] if p["cgroup"] == cgroup.path}
+
+    def domain_of(self, cgroup):
+        return next((d for d in self.status()["domains"] if d["cgroup"] == cgroup.path), None)
+
+    def metrics(self, name, **labels):
+        """(labels, value) for each series of oomcast_NAME that has these labels."""
+        found = []
+        pattern = rf"^oomcast_{name}(?:\{{(.*)\}})? (\S+)$"
+        for text, value in re.findall(pattern, self.get("/metrics"), re.MULTILINE):
+            have = dict(re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', text))
+            if labels.items() <= have.items():
+                found.append((have, float(value)))
+        return found
+
+    def metric(self, name, **labels):
+        ((_, value),) = self.metrics(name, **labels)
+        return value
+
+
+class Puppet:
+    """See tests/live/puppet.cpp. It dies with its cgroup."""
+
+    def __init__(self, cgroup, script, *more, env=None):
+        command = cgroup.wrap([PUPPET, *script.split(), *more])
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0, env=env)
+        self.pid = self.process.pid
+
+    def paused(self):
+        """The PID of the next process to pause."""
+        assert select.select([self.process.stdout], [], [], TIMEOUT)[0], "no process paused"
+        return int(self.process.stdout.readline())
+
+    def resume(self, pid=None):
+        os.kill(pid or self.pid, signal.SIGUSR1)
+
+    def advance(self, pid=None):
+        self.resume(pid)
+        return self.paused()

@@ -1,0 +1,108 @@
+"""Limits, unreclaimable memory and the forecast, in real cgroups."""
+
+import statistics
+import subprocess
+import time
+
+import pytest
+
+from harness import MIB, PUPPET, Agent, Puppet, eventually
+
+pytestmark = pytest.mark.any_hierarchy
+
+
+def settled(agent, cgroup, test, what):
+    """memory.stat can lag by two seconds."""
+    return eventually(lambda: (d := agent.domain_of(cgroup)) and test(d) and d, what)
+
+
+def test_every_limited_level_is_a_domain_and_so_is_the_host(agent, own_cgroup):
+    with own_cgroup.child(200 * MIB) as top, top.child() as middle, middle.child(300 * MIB) as leaf:
+        process = agent.process_of(Puppet(leaf, "alloc 40 shared 24 pause").paused())
+        assert process["cgroup"] == leaf.path
+        assert agent.domain_of(middle) is None
+        assert agent.domain_of(leaf)["limit_bytes"] == 300 * MIB
+        domain = settled(agent, top, lambda d: d["unreclaimable_bytes"] >= 64 * MIB, "the memory")
+        assert domain["limit_bytes"] == 200 * MIB
+        assert domain["unreclaimable_bytes"] < 70 * MIB
+        (host,) = [d for d in agent.status()["domains"] if d["kind"] == "host"]
+        with open("/proc/meminfo") as meminfo:
+            assert host["limit_bytes"] == int(meminfo.readline().split()[1]) * 1024
+
+
+def test_page_cache_is_not_a_leak(agent, own_cgroup, disk_file):
+    with own_cgroup.child(32 * MIB) as cgroup:
+        Puppet(cgroup, f"map-file {disk_file(48 * MIB, holes=True)} read pause").paused()
+        domain = settled(
+            agent, cgroup, lambda d: d["diagnosis"]["cause"] == "page_cache", "a cause"
+        )
+        assert domain["unreclaimable_bytes"] < 4 * MIB
+        assert domain["forecast"]["seconds_to_kill"] is None
+
+
+def test_locked_file_pages_are_unreclaimable(agent, own_cgroup, disk_file):
+    with own_cgroup.child(64 * MIB) as cgroup:
+        Puppet(cgroup, f"map-file {disk_file(6 * MIB, holes=True)} lock pause").paused()
+        domain = settled(agent, cgroup, lambda d: d["locked_file_bytes"] > 5 * MIB, "locked pages")
+        assert domain["unreclaimable_bytes"] < 10 * MIB
+
+
+def test_shm_is_the_one_that_the_job_sees(agent, cgroup):
+    script = (
+        'mount -t tmpfs -o size=50m shm /dev/shm && head -c 20M /dev/zero >/dev/shm/x && exec "$@"'
+    )
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", PUPPET, "pause"]
+    job = subprocess.Popen(cgroup.wrap(command), stdout=subprocess.PIPE)
+    job.stdout.readline()
+    found = [d for d in agent.fresh()["domains"] if d["kind"] == "shm"]
+    assert (50 * MIB, 20 * MIB) in [(d["limit_bytes"], d["unreclaimable_bytes"]) for d in found]
+
+
+def test_cgroup_paths_are_the_hosts_inside_a_cgroup_namespace(own_cgroup, cgroup, tmp_path):
+    prefix = cgroup.wrap(["unshare", "--cgroup"])
+    with Agent(tmp_path, prefix=prefix) as agent, own_cgroup.child(64 * MIB) as limited:
+        assert agent.process_of(Puppet(limited, "pause").paused())["cgroup"] == limited.path
+        assert agent.domain_of(limited)["limit_bytes"] == 64 * MIB
+
+
+@pytest.mark.host_only
+def test_a_straight_leak_is_forecast_at_the_ancestor_that_binds(agent, own_cgroup):
+    with own_cgroup.child(260 * MIB) as top, top.child(1000 * MIB) as leaf:
+        puppet = Puppet(leaf, "fork leak 30 end fork alloc 20 pause end pause")
+        began, samples = time.monotonic(), []
+        while not leaf.oom_kills():
+            samples.append(agent.status())
+            time.sleep(0.02)
+        killed = time.monotonic()
+        (report,) = eventually(lambda: agent.kills(top), "the report")
+
+    errors = []
+    for status in samples:
+        left = killed - status["monotonic_seconds"]
+        if not 0.15 < left / (killed - began) < 0.6:
+            continue
+        ours = [d for d in status["domains"] if d["cgroup"].startswith(top.path)]
+        (domain,) = [d for d in ours if d["runs_out_first"]]
+        assert domain["cgroup"] == top.path
+        assert domain["forecast"]["victim_pid"] == report["victim"]["pid"] != puppet.pid
+        assert domain["diagnosis"]["cause"] == "worker_growth"
+        errors.append(abs(domain["forecast"]["seconds_to_kill"] - left) / left)
+        (host,) = [d for d in status["domains"] if d["kind"] == "host"]
+        assert host["forecast"]["seconds_to_kill"] is None
+    assert statistics.median(errors) < 0.1
+    leaker = report["victim"]["pid"]
+    (trend,) = [p for p in report["processes"] if p["pid"] == leaker]
+    assert trend["rss_growth_bytes_per_second"] == pytest.approx(30 * MIB, rel=0.1)
+    assert trend["rss_monotonicity"] > 0.9
+
+
+@pytest.mark.host_only
+def test_a_raised_limit_moves_the_forecast(agent, own_cgroup):
+    with own_cgroup.child() as top, top.child() as cgroup:
+        cgroup.set_limit(200 * MIB)
+        Puppet(cgroup, "leak 20")
+        settled(agent, cgroup, lambda d: d["forecast"]["seconds_to_kill"], "a forecast")
+        cgroup.set_limit(300 * MIB)
+        domain = settled(agent, cgroup, lambda d: d["limit_bytes"] == 300 * MIB, "the new limit")
+        expected = domain["headroom_bytes"] / (20 * MIB)
+        assert domain["forecast"]["seconds_to_kill"] == pytest.approx(expected, rel=0.25)

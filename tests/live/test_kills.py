@@ -1,0 +1,119 @@
+"""Real OOM kills, and the reports that they leave."""
+
+import json
+import signal
+import subprocess
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, Agent, Puppet, eventually
+
+pytestmark = pytest.mark.any_hierarchy
+
+
+def kill_one(own_cgroup):
+    with own_cgroup.child(16 * MIB) as cgroup:
+        assert Puppet(cgroup, "alloc 64").process.wait() == -signal.SIGKILL
+    return cgroup
+
+
+def test_the_victim_is_not_the_process_that_allocated(agent, own_cgroup):
+    with own_cgroup.child(100 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "fork name big alloc 70 pause end pause sleep 1500 leak 8")
+        (big,) = {puppet.paused(), puppet.paused()} - {puppet.pid}
+        agent.fresh()
+        assert agent.metric("oom_kills_total", workload="puppet") == 0
+        puppet.resume()
+        (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+    assert report["schema"] == 1
+    assert (report["kind"], report["limit_bytes"]) == ("cgroup", 100 * MIB)
+    assert (report["victim"]["pid"], report["victim"]["comm"]) == (big, "big")
+    assert 69 * MIB <= report["victim"]["rss_anon_bytes"] < 72 * MIB
+    assert report["trigger_pid"] == report["culprit"]["pid"] == puppet.pid
+    assert report["domain"]["diagnosis"]["cause"] == "main_growth"
+    assert report["warning_seconds"] > 0
+    assert any(moment["seconds_to_kill"] for moment in report["history"])
+    when = datetime.fromisoformat(report["time"].replace("Z", "+00:00"))
+    assert abs((datetime.now(timezone.utc) - when).total_seconds()) < 120
+    assert json.loads((agent.state / "kills" / f"{report['id']}.json").read_text()) == report
+    agent.fresh()
+    assert agent.metric("oom_kills_total", workload="puppet") == 1
+
+
+def test_oom_score_adj_decides_the_victim(agent, own_cgroup):
+    with own_cgroup.child(100 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "alloc 10 fork pause end pause alloc 200")
+        (small,) = {puppet.paused(), puppet.paused()} - {puppet.pid}
+        Path(f"/proc/{small}/oom_score_adj").write_text("1000")
+        agent.fresh()
+        assert agent.domain_of(cgroup)["forecast"]["victim_pid"] == small
+        puppet.resume()
+        reports = eventually(lambda: len(agent.kills(cgroup)) == 2 and agent.kills(cgroup), "kills")
+    assert [r["victim"]["pid"] for r in reports] == [small, puppet.pid]
+
+
+def test_the_report_names_the_ancestor_that_ran_out(agent, own_cgroup):
+    with own_cgroup.child(32 * MIB) as top, top.child(256 * MIB) as leaf:
+        Puppet(leaf, "thread-write alloc 128").process.wait()
+    (report,) = eventually(lambda: agent.kills(top), "the report")
+    assert report["victim"]["cgroup"] == leaf.path
+
+
+def test_a_killed_thread_is_reported_as_its_process(agent, own_cgroup):
+    with own_cgroup.child(32 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "leave-main-thread sleep 200 alloc 128")
+        puppet.process.wait()
+    (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+    assert report["victim"]["pid"] == puppet.pid
+
+
+def test_a_plain_sigkill_is_no_oom_kill(agent, own_cgroup):
+    before = agent.kills()
+    with own_cgroup.child(64 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "alloc 56 pause")
+        agent.process_of(puppet.paused())
+        puppet.process.kill()
+        puppet.process.wait()
+    assert puppet.pid in [p["pid"] for p in agent.fresh()["ended_processes"]]
+    assert agent.kills() == before
+
+
+def test_an_unwatched_victim_is_reported_too(agent, own_cgroup):
+    with own_cgroup.child(16 * MIB) as cgroup:
+        subprocess.run(cgroup.wrap(["dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1"]))
+    (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+    assert (report["victim"]["comm"], report["victim"]["workload"]) == ("dd", None)
+
+
+def test_reports_are_bounded_and_outlive_cgroup_agent_and_damage(own_cgroup, tmp_path):
+    with Agent(tmp_path, "--max-kill-reports", "3", interval="1h") as agent:
+        paths = [kill_one(own_cgroup).path for _ in range(5)]
+        eventually(lambda: [r["cgroup"] for r in agent.kills()] == paths[2:], "the last 3 reports")
+        reports = agent.kills()
+        agent.process.kill()
+        agent.process.wait()
+    files = sorted((agent.state / "kills").iterdir())
+    assert len(files) == 3
+    files[0].write_text(files[0].read_text()[:100])
+    with Agent(tmp_path) as agent:
+        assert agent.kills() == reports[1:]
+        assert f"{files[0]}: damaged" in agent.log()
+        assert files[0].exists()
+
+
+def test_a_report_waits_out_a_full_disk(own_cgroup, tmp_path):
+    state = tmp_path / "state"
+    state.mkdir()
+    mount = ["sh", "-c", 'mount -t tmpfs -o size=256k none "$0" && exec "$@"', state]
+    with Agent(tmp_path, prefix=["unshare", "--mount", *mount]) as agent:
+        inside = Path(f"/proc/{agent.process.pid}/root{state}")
+        (inside / "filler").write_bytes(b"1" * 256 * 1024)
+        cgroup = kill_one(own_cgroup)
+        (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+        agent.fresh()
+        assert agent.log().count("No space left on device") == 1
+        assert agent.metric("write_failures_total") > 0
+        (inside / "filler").unlink()
+        eventually((inside / "kills" / f"{report['id']}.json").exists, "the file")

@@ -1,0 +1,163 @@
+"""The probes against processes whose faults, copies and mapping calls are known."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, PAGE, Agent, Puppet, eventually
+
+SIZE = 64 * MIB
+
+
+def copies(agent, pid):
+    return agent.process_of(pid)["cow_copied_bytes"]
+
+
+def test_every_probe_attaches_through_tracepoints(agent):
+    for probe in agent.status()["health"]["probes"]:
+        assert probe["attached"], probe
+        if os.uname().machine == "x86_64":
+            assert "fentry" not in probe["detail"] and "kprobe" not in probe["detail"]
+
+
+@pytest.mark.parametrize(
+    ("alloc", "write"),
+    [("alloc", "write"), ("alloc", "thread-write"), ("alloc", "kernel-write"), ("huge", "write")],
+)
+def test_cow_counts_copies_and_not_the_parents_reuse(agent, cgroup, alloc, write):
+    puppet = Puppet(cgroup, f"{alloc} 64 fork {write} pause end wait write pause")
+    child = puppet.paused()
+    assert copies(agent, child) == pytest.approx(SIZE, rel=0.02)
+    assert copies(agent, puppet.advance(child)) < 0.02 * SIZE
+
+
+def test_cow_leaves_out_zero_page_fills(agent, cgroup):
+    process = agent.process_of(Puppet(cgroup, "zero-pages 64 write pause").paused())
+    assert process["rss_anon_bytes"] == pytest.approx(SIZE, rel=0.02)
+    assert process["cow_copied_bytes"] < 0.02 * SIZE
+
+
+def test_cow_before_the_agent_started_is_unknown_not_zero(cgroup, tmp_path):
+    puppet = Puppet(cgroup, "alloc 64 fork pause write pause end wait")
+    child = puppet.paused()
+    with Agent(tmp_path) as agent:
+        assert copies(agent, child) is None
+        assert not agent.metrics("process_cow_copied_bytes_total", workload="puppet")
+        process = agent.process_of(puppet.advance(child))
+        assert process["cow_copied_bytes"] == pytest.approx(SIZE, rel=0.02)
+        assert not process["counted_from_start"]
+
+
+def test_faults_include_threads_that_have_exited(agent, cgroup):
+    puppet = Puppet(cgroup, "zero-pages 64 pause thread-write pause")
+    before = agent.process_of(puppet.paused())["minor_faults"]
+    after = agent.process_of(puppet.advance())["minor_faults"]
+    assert after - before == pytest.approx(SIZE / PAGE, rel=0.01)
+    assert after == int(Path(f"/proc/{puppet.pid}/stat").read_text().split()[9])
+
+
+def test_major_faults(agent, cgroup, disk_file):
+    puppet = Puppet(cgroup, f"map-file {disk_file(MIB)} pause read pause")
+    before = agent.process_of(puppet.paused())["major_faults"]
+    after = agent.process_of(puppet.advance())["major_faults"]
+    assert after - before == pytest.approx(MIB / PAGE, rel=0.02)
+
+
+def test_mapping_calls_and_bytes_are_exact(agent, cgroup):
+    puppet = Puppet(cgroup, "pause mappings 100 pause")
+    before = agent.process_of(puppet.paused())
+    after = agent.process_of(puppet.advance())
+    change = {
+        call: tuple(after["mappings"][call][k] - figures[k] for k in ("calls", "bytes"))
+        for call, figures in before["mappings"].items()
+    }
+    assert change == {
+        "mmap": (100, 100 * MIB),
+        "mremap": (100, 200 * MIB),
+        "munmap": (100, 300 * MIB),
+        "brk": (201, 100 * MIB),
+    }
+    assert after["mmap_bytes"] - before["mmap_bytes"] == 100 * MIB
+
+
+def test_rss_is_split_as_the_page_tables_have_it(agent, cgroup):
+    process = agent.process_of(Puppet(cgroup, "alloc 96 free alloc 32 shared 16 pause").paused())
+    lines = Path(f"/proc/{process['pid']}/smaps_rollup").read_text().splitlines()[1:]
+    truth = {line.split(":")[0]: int(line.split()[1]) * 1024 for line in lines}
+    slack = 64 * PAGE if os.uname().release.startswith(("5.", "6.0.", "6.1.")) else 0
+    assert process["rss_anon_bytes"] == pytest.approx(truth["Anonymous"], abs=slack)
+    assert process["rss_shmem_bytes"] == pytest.approx(16 * MIB, abs=slack)
+    assert process["rss_bytes"] == pytest.approx(truth["Rss"], abs=16 * slack)
+    assert 96 * MIB <= process["max_rss_bytes"] < 104 * MIB
+
+
+def test_a_process_shorter_than_the_interval_leaves_its_max_rss(cgroup, tmp_path):
+    script = "fork name forked alloc 48 free end wait alloc 96 fork exec name execd alloc 24 free"
+    with Agent(tmp_path, interval="5s") as agent:
+        Puppet(cgroup, script + " end wait").process.wait()
+
+        def ended():
+            found = {p["comm"]: p for p in agent.status()["ended_processes"]}
+            return "puppet" in found and found
+
+        processes = eventually(ended, "the ended processes")
+        for comm, mib in {"forked": 48, "execd": 24, "puppet": 96}.items():
+            assert mib * MIB <= processes[comm]["max_rss_bytes"] < (mib + 8) * MIB, comm
+        highest = agent.metric("workload_max_rss_bytes", workload="puppet")
+        assert highest == processes["puppet"]["max_rss_bytes"]
+
+
+def test_a_process_outlives_its_main_thread(agent, cgroup):
+    pid = Puppet(cgroup, "leave-main-thread sleep 200 alloc 32 pause").paused()
+    assert agent.process_of(pid)["rss_anon_bytes"] >= 31 * MIB
+
+
+def test_a_probe_that_is_off_costs_only_its_own_figures(cgroup, tmp_path):
+    with Agent(tmp_path, "--disable-hook", "mm_page_alloc") as agent:
+        child = agent.process_of(
+            Puppet(cgroup, "alloc 8 fork write mappings 3 pause end wait").paused()
+        )
+        assert child["cow_copied_bytes"] is None
+        assert child["mappings"]["mremap"]["calls"] == 3
+        assert agent.metric("probe_attached", probe="cow") == 0
+        assert agent.metric("probe_attached", probe="mappings") == 1
+        assert "probe cow is off" in agent.log() and "--disable-hook" in agent.log()
+
+
+def test_a_refused_fallback_is_explained_and_the_rest_works(cgroup, tmp_path):
+    with Agent(tmp_path, "--disable-hook", "page_fault_user") as agent:
+        probes = {p["name"]: p for p in agent.status()["health"]["probes"]}
+        cow = probes.pop("cow")
+        assert all(p["attached"] for p in probes.values())
+        assert "do_wp_page" in cow["detail"]
+        child = Puppet(cgroup, "alloc 64 fork write pause end wait").paused()
+        assert copies(agent, child) == (pytest.approx(SIZE, rel=0.02) if cow["attached"] else None)
+
+
+@pytest.mark.host_only
+def test_lost_events_are_counted_and_the_table_recovers(cgroup, tmp_path):
+    with Agent(tmp_path) as agent:
+        puppet = Puppet(cgroup, "fork pause end wait storm 6000 fork pause end wait")
+        first = puppet.paused()
+        agent.process_of(first)
+        agent.process.send_signal(signal.SIGSTOP)
+        second = puppet.advance(first)
+        agent.process.send_signal(signal.SIGCONT)
+        assert agent.pids_in(cgroup) == {puppet.pid, second}
+        assert agent.metric("lost_events_total", ring="lifecycle") > 0
+
+
+def test_processes_past_the_cap_are_counted_and_watched_once_there_is_room(agent, cgroup, tmp_path):
+    room = len(agent.fresh()["processes"]) + 2  # the machine may be running jobs of its own
+    with Agent(tmp_path, "--max-processes", str(room)) as agent:
+        puppet = Puppet(cgroup, "fork pause end fork pause end pause")
+        pids = {puppet.paused() for _ in range(3)}
+        watched = agent.pids_in(cgroup)
+        assert len(watched) == 2
+        assert agent.metric("processes_over_cap") == 1
+        assert "--max-processes" in agent.log()
+        (child,) = watched - {puppet.pid}
+        puppet.resume(child)
+        eventually(lambda: agent.pids_in(cgroup) == pids - {child}, "the waiting process")

@@ -1,0 +1,62 @@
+"""Recording, replay and history across a restart, with the live agent."""
+
+import pytest
+
+from harness import MIB, Agent, Puppet, eventually, oomcast, replay
+
+pytestmark = pytest.mark.host_only
+
+
+def test_replay_gives_the_live_results_across_a_restart(own_cgroup, tmp_path):
+    recording, live = tmp_path / "samples", {}
+
+    def watch(agent, until, what):
+        def seen():
+            status = agent.status()
+            live[status["monotonic_seconds"]] = status
+            return until()
+
+        return eventually(seen, what)
+
+    def countdown(agent):
+        return (agent.domain_of(cgroup) or {}).get("forecast", {}).get("seconds_to_kill")
+
+    with own_cgroup.child(200 * MIB) as cgroup:
+        with Agent(tmp_path, "--record", recording) as agent:
+            Puppet(cgroup, "alloc 20 fork write leak 20 end pause")
+            watch(agent, lambda: len(live) > 20 and countdown(agent), "a forecast")
+        with Agent(tmp_path, "--record", recording, interval="2s") as agent:
+            assert countdown(agent), "the first sample after a restart has the earlier history"
+            reports = watch(agent, agent.kills, "the kill")
+    replayed = {status["monotonic_seconds"]: status for status in replay(recording, "--json")}
+    assert {time: replayed[time] for time in live} == live
+    assert replay(recording, "--kills") == reports
+    text = oomcast("replay", recording).stdout
+    assert "runs out in" in text and "OOM kill" in text
+
+
+def test_a_recording_that_hits_a_size_limit_stays_whole(own_cgroup, tmp_path):
+    recording = tmp_path / "samples"
+    limited = ["prlimit", "--fsize=3000"]
+    with Agent(tmp_path, "--record", recording, interval="10ms", prefix=limited) as agent:
+        eventually(lambda: agent.metric("write_failures_total") > 3, "failed writes")
+    assert len(replay(recording, "--json")) > 10
+
+
+def test_record_leaves_a_foreign_file_alone(own_cgroup, tmp_path):
+    precious = tmp_path / "checkpoint"
+    precious.write_text("a month of training")
+    flags = ["--listen", "127.0.0.1:0", "--state-dir", tmp_path, "--record", precious]
+    result = oomcast("agent", *flags)
+    assert result.returncode == 1 and "not an oomcast recording" in result.stderr
+    assert precious.read_text() == "a month of training"
+
+
+def test_a_damaged_state_file_is_set_aside(own_cgroup, tmp_path):
+    with Agent(tmp_path) as agent:
+        file = agent.state / "analysis.state"
+    damaged = file.read_bytes()[:30] + b"?" + file.read_bytes()[31:]
+    file.write_bytes(damaged)
+    with Agent(tmp_path) as agent:
+        assert f"{file}: frame 1 at byte 12: damaged" in agent.log()
+    assert file.with_suffix(".state.unreadable").read_bytes() == damaged

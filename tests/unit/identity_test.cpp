@@ -1,0 +1,113 @@
+#include <random>
+#include <set>
+
+#include "agent/identity/roles.h"
+#include "support.h"
+
+namespace oomcast::test {
+namespace {
+
+const ProcessFacts kTrainer{.program = "train.py", .command = Command::python, .torch = true};
+const ProcessFacts kWorker{.torch = true, .forked = true, .worker_handlers = true};
+
+// PIDs double as start times, in seconds.
+ProcessSample process(int32_t pid, int32_t parent, ProcessFacts facts,
+                      std::optional<double> end = {}) {
+  ProcessSample sample{
+      .key = {pid, ns(pid)}, .parent = {parent, ns(parent)}, .facts = std::move(facts)};
+  if (end) sample.end_ns = ns(*end);
+  return sample;
+}
+
+std::vector<Identity> identify(Roster& roster, std::vector<ProcessSample> processes) {
+  return roster.identify({.time_ns = ns(1e6), .processes = std::move(processes)});
+}
+
+}  // namespace
+
+TEST_CASE("each epoch's workers take over the slots, even between two samples") {
+  Roster roster;
+  const auto trainer = process(1, 0, kTrainer);
+  identify(roster, {trainer, process(2, 1, kWorker), process(3, 1, kWorker)});
+  const auto who = identify(roster, {trainer, process(2, 1, kWorker, 9), process(3, 1, kWorker, 9),
+                                     process(10, 1, kWorker, 19), process(11, 1, kWorker, 19),
+                                     process(20, 1, kWorker), process(21, 1, kWorker)});
+  for (size_t i = 1; i < who.size(); ++i) CHECK(who[i].slot == static_cast<int32_t>((i - 1) % 2));
+}
+
+TEST_CASE("a worker's child is a helper, though it inherits the name and handlers") {
+  Roster roster;
+  const auto who =
+      identify(roster, {process(1, 0, kTrainer), process(2, 1, kWorker), process(3, 2, kWorker)});
+  CHECK(who[1].role == Role::worker);
+  CHECK(who[2].role == Role::helper);
+}
+
+TEST_CASE("an orphaned worker keeps its identity") {
+  Roster roster;
+  const auto before = identify(roster, {process(1, 0, kTrainer), process(2, 1, kWorker)});
+  CHECK(identify(roster, {process(2, 1, kWorker)})[0] == before[1]);
+}
+
+TEST_CASE("a rank behind a shell wrapper belongs to its launcher") {
+  Roster roster;
+  ProcessFacts rank = kTrainer;
+  rank.rank = 3;
+  const auto who = identify(
+      roster, {process(1, 0, {.program = "fit.py", .command = Command::launcher}),
+               process(2, 1, {.comm = "bash"}), process(3, 2, rank), process(4, 3, kWorker)});
+  CHECK(who[1].role == Role::helper);
+  CHECK(who[3] == Identity{{"fit.py"}, Role::worker, 3, 0});
+}
+
+TEST_CASE("twin jobs differ, but the tasks of one Slurm job are one workload") {
+  Roster roster;
+  ProcessFacts task = kTrainer;
+  task.hpc_job = "7";
+  task.rank = 0;
+  const auto who = identify(roster, {process(1, 0, kTrainer), process(2, 0, kTrainer),
+                                     process(3, 0, task), process(4, 0, task)});
+  CHECK(who[0].workload.name == "train.py");
+  CHECK(who[1].workload.name == "train.py#2");
+  CHECK(who[2].workload == Workload{"train.py", "7"});
+  CHECK(who[3].workload == who[2].workload);
+  CHECK(identify(roster, {process(2, 0, kTrainer)})[0].workload.name == "train.py#2");
+}
+
+TEST_CASE("a job started from a notebook is a workload of its own") {
+  Roster roster;
+  ProcessFacts notebook = kTrainer;
+  notebook.program = "ipykernel_launcher";
+  CHECK(identify(roster, {process(1, 0, notebook), process(2, 1, kTrainer)})[1].workload.name ==
+        "train.py");
+}
+
+TEST_CASE("property: no two live processes ever share an identity") {
+  std::mt19937 random(2);
+  const auto chance = [&](unsigned in) { return random() % in == 0; };
+  const auto any_facts = [&] {
+    return ProcessFacts{.comm = chance(2) ? "a" : "a#2",
+                        .command = static_cast<Command>(random() % 6),
+                        .torch = chance(2),
+                        .forked = chance(2),
+                        .worker_handlers = chance(3),
+                        .spawned_rank = chance(5),
+                        .rank = chance(2) ? std::optional<int32_t>(random() % 2) : std::nullopt,
+                        .hpc_job = chance(3) ? "7" : ""};
+  };
+  Roster roster;
+  std::vector<ProcessSample> live;
+  for (int32_t pid = 1; pid < 3000; ++pid) {
+    const int32_t parent = live.empty() || chance(6) ? 0 : live[random() % live.size()].key.pid;
+    live.push_back(process(pid, parent, any_facts()));
+    live[random() % live.size()].facts = any_facts();
+    if (live.size() > 25) live[random() % live.size()].end_ns = ns(pid + 0.5);
+    const auto who = identify(roster, live);
+    std::set<Identity> seen;
+    for (size_t i = 0; i < live.size(); ++i)
+      REQUIRE((live[i].end_ns || seen.insert(who[i]).second));
+    std::erase_if(live, [](const ProcessSample& sample) { return sample.end_ns; });
+  }
+}
+
+}  // namespace oomcast::test

@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "agent/sources/cgroupfs/cgroupfs.h"
+#include "agent/sources/procfs/command_line.h"
+#include "agent/sources/procfs/procfs.h"
+#include "support.h"
+
+namespace oomcast::test {
+namespace {
+
+// '|' stands for NUL.
+std::string with_nuls(std::string text) {
+  std::ranges::replace(text, '|', '\0');
+  return text + '\0';
+}
+
+std::optional<DomainSample> read(const Scratch& tree, bool v2, const std::string& cgroup,
+                                 HostSwap swap = {}) {
+  return must(read_cgroup({.v2 = v2, .folder = tree.path}, cgroup, swap));
+}
+
+}  // namespace
+
+TEST_CASE("a command line gives a kind and a name, never an argument") {
+  const std::vector<std::tuple<std::string, Command, std::string>> cases{
+      {"/usr/bin/python3.11|/home/a/train.py|--token|secret", Command::python, "train.py"},
+      {"python|-u|-X|dev|-Wignore|train.py", Command::python, "train.py"},
+      {"python|-um|pkg.train|secret.py", Command::python, "pkg.train"},
+      {"python|-c|login('secret')", Command::python, ""},
+      {"python|-|secret", Command::python, ""},
+      {"python|/env/bin/torchrun|--rdzv-id|secret|src/fit.py|x", Command::launcher, "fit.py"},
+      {"python|-m|torch.distributed.run|-m|pkg.fit", Command::launcher, "pkg.fit"},
+      {"python|/bin/torchrun|--no-python|./run|secret", Command::launcher, "torchrun"},
+      {"python|-c|from multiprocessing.spawn import spawn_main; x|--multiprocessing-fork",
+       Command::spawned, ""},
+      {"python|-c|import sys; from multiprocessing.forkserver import main; x", Command::fork_server,
+       ""},
+      {"python|-c|from multiprocessing.resource_tracker import main;x", Command::helper, ""},
+      {"python|/torch/_inductor/compile_worker/__main__.py", Command::helper, ""},
+      {"/torch/bin/torch_shm_manager", Command::helper, ""},
+      {"server --password secret", Command::other, ""},
+      {"python|-m", Command::python, ""},
+      {"", Command::other, ""}};
+  for (const auto& one : cases) {
+    CAPTURE(std::get<0>(one));
+    const Program program = parse_command_line(with_nuls(std::get<0>(one)));
+    CHECK(program.command == std::get<1>(one));
+    CHECK(program.name == std::get<2>(one));
+  }
+}
+
+TEST_CASE("rank comes from RANK, then SLURM_PROCID, then LOCAL_RANK") {
+  ProcessFacts facts;
+  apply_environment(with_nuls("LOCAL_RANK=0|SLURM_PROCID=2|RANK=11|SLURM_JOB_ID=42"), facts);
+  CHECK(facts.rank == 11);
+  CHECK(facts.hpc_job == "42");
+  apply_environment(with_nuls("LOCAL_RANK=0|SLURM_PROCID=2|RANK=-1|GROUP_RANK=5"), facts);
+  CHECK(facts.rank == 2);
+  apply_environment(with_nuls("RANK=secret|SLURM_JOB_ID=secret"), facts);
+  CHECK_FALSE(facts.rank);
+  CHECK(facts.hpc_job.empty());
+}
+
+TEST_CASE("libtorch is found wherever it lies in a long maps file") {
+  const Scratch proc({{"1/maps", std::string(65530, 'x') + "/libtorch_cpu.so\n"},
+                      {"2/maps", std::string(200000, 'x')}});
+  CHECK(must(Procfs(proc.path).maps_torch(1)));
+  CHECK_FALSE(must(Procfs(proc.path).maps_torch(2)));
+  CHECK_FALSE(Procfs(proc.path).maps_torch(3));
+}
+
+TEST_CASE("the host's page cache is not counted") {
+  const Scratch proc;
+  proc.write("meminfo",
+             "MemTotal: 1000 kB\nMemAvailable: 600 kB\nAnonPages: 250 kB\nShmem: 50 kB\n"
+             "Active(file): 500 kB\nSwapTotal: 100 kB\nSwapFree: 70 kB\nHugePages_Total: 0\n");
+  const DomainSample host = must(Procfs(proc.path).read_host());
+  CHECK(host.unreclaimable() == 400 * 1024);
+  CHECK(host.headroom() == 670 * 1024);
+  proc.write("meminfo", "MemTotal: 1000 kB\nMemAvailable: lots\n");
+  CHECK(mentions(Procfs(proc.path).read_host().error().cause, "meminfo: line 2: expected"));
+}
+
+TEST_CASE("the memory hierarchy on v2, hybrid and container mounts") {
+  const std::string v2 = "30 1 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n";
+  const std::string v1 = "31 1 0:27 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n";
+  const std::string cpu = "32 1 0:28 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu\n";
+  const std::string host = "33 1 0:26 /../../.. /host\\040cg ro - cgroup2 cgroup2 rw\n";
+  CHECK(must(find_memory_mount(cpu + v2)).v2);
+  CHECK(must(find_memory_mount(v2 + cpu + v1)).folder == "/sys/fs/cgroup/memory");
+  CHECK(must(find_memory_mount(v2 + host)).folder_of("/a/b") == "/host cg/a/b");
+  CHECK_FALSE(find_memory_mount(cpu + "garbage - \n"));
+  CHECK_FALSE(find_memory_mount(v2, "/elsewhere"));
+  const MemoryMount part =
+      must(find_memory_mount("1 1 0:1 /docker/x /cg rw - cgroup cgroup memory"));
+  CHECK(part.folder_of("/docker/x/job") == "/cg/job");
+  CHECK_FALSE(part.folder_of("/docker/xy"));
+}
+
+TEST_CASE("cgroup v2") {
+  const Scratch tree({{"a/memory.max", "max\n"},
+                      {"a/memory.swap.max", "300\n"},
+                      {"a/memory.swap.current", "250\n"},
+                      {"a/b/memory.max", "1000\n"},
+                      {"a/b/memory.swap.max", "max\n"},
+                      {"a/b/memory.swap.current", "40\n"},
+                      {"a/b/memory.stat",
+                       "anon 300\nfile 600\nshmem 100\nkernel 90\nslab_reclaimable 70\n"
+                       "active_anon 380\nunevictable 50\nactive_file 400\ninactive_file 70\n"},
+                      {"gone/memory.max", "1000\n"},
+                      {"bad/memory.max", "plenty\n"}});
+  const DomainSample domain = must(read(tree, true, "/a/b", {.free = 5000}));
+  CHECK(domain.unreclaimable() == 300 + 100 + 20 + 30);
+  CHECK(domain.page_cache == 470);
+  CHECK(domain.swap_limit == 40 + 50);
+  CHECK(must(read(tree, true, "/a/b", {.free = 5000, .usable = false})).swap_limit == 40);
+  CHECK_FALSE(read(tree, true, "/a"));
+  CHECK_FALSE(read(tree, true, "/gone"));
+  CHECK_FALSE(read(tree, true, "/never"));
+  CHECK(mentions(read_cgroup({true, tree.path}, "/bad", {}).error().cause,
+                 "bad/memory.max: expected"));
+}
+
+TEST_CASE("cgroup v1") {
+  const Scratch tree({{"a/memory.limit_in_bytes", "9223372036854771712\n"},
+                      {"a/b/memory.limit_in_bytes", "1000\n"},
+                      {"a/b/memory.memsw.limit_in_bytes", "1200\n"},
+                      {"a/b/memory.kmem.usage_in_bytes", "10\n"},
+                      {"a/b/memory.oom_control", "oom_kill_disable 1\nunder_oom 0\n"},
+                      {"a/b/memory.stat",
+                       "rss 1\ntotal_cache 500\ntotal_rss 300\ntotal_shmem 100\ntotal_swap 20\n"
+                       "hierarchical_memsw_limit 18446744073709551615\n"}});
+  const DomainSample domain = must(read(tree, false, "/a/b", {.free = 5000}));
+  CHECK(domain.used() == 430);
+  CHECK(domain.capacity() == 1200);
+  CHECK(domain.kill_disabled);
+  CHECK(must(read(tree, false, "/a/b", {.free = 30})).capacity() == 1050);
+  CHECK_FALSE(read(tree, false, "/a"));
+}
+
+}  // namespace oomcast::test

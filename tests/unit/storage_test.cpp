@@ -1,0 +1,134 @@
+#include <random>
+
+#include "agent/storage/codec.h"
+#include "agent/storage/recording.h"
+#include "agent/storage/state_dir.h"
+#include "support.h"
+
+namespace oomcast::test {
+namespace {
+
+const Job kLeak{[](double t) { return Usage{.main = 10 * t}; }};
+
+struct Old {
+  int64_t a = 0;
+  OOMCAST_FIELDS(a)
+};
+
+struct New {
+  int64_t a = 0;
+  std::string b = "default";
+  OOMCAST_FIELDS(a, b)
+};
+
+// Returns the file's size after each sample.
+std::vector<size_t> record(const std::filesystem::path& path, int first, int last) {
+  Recorder recorder = must(Recorder::open(path));
+  std::vector<size_t> sizes;
+  for (int t = first; t < last; ++t) {
+    must(recorder.append(kLeak.at(t), [] { return encode(Analyzer()); }));
+    sizes.push_back(std::filesystem::file_size(path));
+  }
+  return sizes;
+}
+
+// How many samples there are, each of which must be the one that was written.
+Result<size_t> count_samples(const std::filesystem::path& path) {
+  auto reader = FrameReader::open(path, kRecordingFormat);
+  if (!reader) return tl::unexpected(reader.error());
+  for (size_t count = 0;;) {
+    const auto read = read_entry(*reader);
+    if (!read) return tl::unexpected(read.error());
+    const std::optional<RecordingEntry>& entry = *read;
+    if (!entry) return count;
+    if (const auto* snapshot = std::get_if<Snapshot>(&*entry)) {
+      REQUIRE(encode(*snapshot) == encode(kLeak.at(static_cast<double>(count++))));
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a struct that has gained a field opens old data, but not the other way round") {
+  const New grown = must(decode<New>(encode(Old{-5})));
+  CHECK(grown.a == -5);
+  CHECK(grown.b == "default");
+  CHECK_FALSE(decode<Old>(encode(grown)));
+  for (const int64_t edge : {INT64_MIN, INT64_MAX})
+    CHECK(must(decode<int64_t>(encode(edge))) == edge);
+}
+
+TEST_CASE("property: the decoder rejects or round-trips any corruption") {
+  const std::string good = encode(kLeak.at(3));
+  std::mt19937 random(3);
+  int rejected = 0;
+  for (int round = 0; round < 3000; ++round) {
+    std::string bytes = good.substr(0, round % 2 == 0 ? good.size() : 1 + random() % good.size());
+    bytes[random() % bytes.size()] = static_cast<char>(random());
+    if (const auto snapshot = decode<Snapshot>(bytes)) {
+      REQUIRE(encode(must(decode<Snapshot>(encode(*snapshot)))) == encode(*snapshot));
+    } else {
+      ++rejected;
+    }
+  }
+  CHECK(rejected > 1500);
+}
+
+TEST_CASE("a recording cut at any byte opens to its last whole sample, and can be continued") {
+  const Scratch scratch;
+  const auto path = scratch.path / "cut";
+  const auto sizes = record(scratch.path / "whole", 0, 5);
+  const std::string whole = must(read_file(scratch.path / "whole"));
+  for (size_t cut = 0; cut <= whole.size(); ++cut) {
+    CAPTURE(cut);
+    const auto kept = static_cast<size_t>(std::ranges::upper_bound(sizes, cut) - sizes.begin());
+    scratch.write("cut", whole.substr(0, cut));
+    REQUIRE(must(count_samples(path)) == kept);
+    record(path, static_cast<int>(kept), 6);
+    REQUIRE(must(count_samples(path)) == 6);
+  }
+  scratch.write("cut", whole + std::string(4096, '\0'));
+  CHECK(must(count_samples(path)) == 5);
+}
+
+TEST_CASE("damage at any byte is an error that names the place, and the file is left alone") {
+  const Scratch scratch;
+  const auto path = scratch.path / "file";
+  record(path, 0, 4);
+  const std::string whole = must(read_file(path));
+  for (size_t at = 0; at < whole.size(); ++at) {
+    CAPTURE(at);
+    std::string damaged = whole;
+    damaged[at] ^= 0x10;
+    scratch.write("file", damaged);
+    const auto count = count_samples(path);
+    REQUIRE_FALSE(count);
+    REQUIRE(mentions(count.error().cause, "byte "));
+    REQUIRE_FALSE(Recorder::open(path));
+    REQUIRE(must(read_file(path)) == damaged);
+  }
+}
+
+TEST_CASE("a newer recording says so") {
+  const Scratch scratch;
+  scratch.write("file", FileFormat{kRecordingFormat.magic, kRecordingFormat.version + 1}.header());
+  CHECK(mentions(count_samples(scratch.path / "file").error().line(), "newer oomcast"));
+}
+
+TEST_CASE("a recording has one writer, and costs tens of bytes a process a sample") {
+  const Scratch scratch;
+  CHECK(record(scratch.path / "file", 0, 1000).back() < size_t{1000} * 6 * 20);
+  const Recorder first = must(Recorder::open(scratch.path / "file"));
+  CHECK_FALSE(Recorder::open(scratch.path / "file"));
+}
+
+TEST_CASE("saved analysis is for one boot only") {
+  const Scratch scratch;
+  const StateDir dir = must(StateDir::open(scratch.path));
+  CHECK_FALSE(must(dir.load_analysis("boot-1")));
+  must(dir.save_analysis("boot-1", "state"));
+  CHECK(must(dir.load_analysis("boot-1")) == "state");
+  CHECK_FALSE(must(dir.load_analysis("boot-2")));
+}
+
+}  // namespace oomcast::test

@@ -1,0 +1,141 @@
+"""What needs a machine of its own: swap, a host-wide OOM, sysctls, and the fallback hooks."""
+
+import contextlib
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, Agent, Puppet, eventually
+
+
+@pytest.fixture(autouse=True)
+def only_in_the_vm():
+    if "oomcast_test_vm" not in Path("/proc/cmdline").read_text():
+        pytest.fail("these tests disturb the whole machine: run them through tests/vm/run.py")
+
+
+@contextlib.contextmanager
+def swap():
+    subprocess.run(["mkswap", "-q", "/dev/disk-swap"], check=True)
+    subprocess.run(["swapon", "/dev/disk-swap"], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["swapoff", "/dev/disk-swap"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("hook", "disabled"),
+    [
+        ("fentry/do_wp_page", ["page_fault_user"]),
+        ("kprobe/do_wp_page", ["page_fault_user", "fentry/do_wp_page"]),
+    ],
+)
+def test_cow_without_the_x86_tracepoints(cgroup, tmp_path, hook, disabled):
+    with Agent(tmp_path, *(f"--disable-hook={name}" for name in disabled)) as agent:
+        (cow,) = [p for p in agent.status()["health"]["probes"] if p["name"] == "cow"]
+        assert cow["attached"] and hook in cow["detail"]
+        script = "alloc 64 fork write zero-pages 32 write pause end wait write pause"
+        puppet = Puppet(cgroup, script)
+        child = puppet.paused()
+        assert agent.process_of(child)["cow_copied_bytes"] == pytest.approx(64 * MIB, rel=0.02)
+        assert agent.process_of(puppet.advance(child))["cow_copied_bytes"] < MIB
+
+
+def test_a_group_kill_is_one_report_with_each_victim_once(agent, own_cgroup):
+    with own_cgroup.child(64 * MIB) as cgroup:
+        cgroup.write("memory.oom.group", 1)
+        puppet = Puppet(cgroup, "name puppet-group " + "fork pause end " * 4 + "pause alloc 128")
+        pids = [puppet.paused() for _ in range(5)]
+        agent.fresh()
+        puppet.resume()
+        puppet.process.wait()
+    agent.fresh()
+    (report,) = agent.kills(cgroup)
+    assert report["group_kill"] and report["victim"]["pid"] == puppet.pid
+    assert sorted(victim["pid"] for victim in report["victims"]) == sorted(pids)
+    assert agent.metric("oom_kills_total", workload="puppet-group") == 5
+
+
+@pytest.mark.any_hierarchy
+def test_swap_adds_to_the_room_before_a_kill(agent, own_cgroup):
+    with swap(), own_cgroup.child(48 * MIB, swap=48 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "alloc 64 pause leak 4")
+        puppet.paused()
+
+        def swapped():
+            domain = agent.domain_of(cgroup)
+            return (
+                domain
+                and domain["unreclaimable_bytes"] + domain["swap_bytes"] > 62 * MIB
+                and domain
+            )
+
+        domain = eventually(swapped, "swap to be counted")
+        assert domain["swap_limit_bytes"] == 48 * MIB
+        assert domain["headroom_bytes"] == pytest.approx(32 * MIB, abs=4 * MIB)
+        puppet.resume()
+        assert puppet.process.wait() == -signal.SIGKILL
+        (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+    victim = report["victim"]
+    assert victim["rss_anon_bytes"] + victim["swap_bytes"] == pytest.approx(96 * MIB, rel=0.1)
+    errors = sorted(
+        abs(m["seconds_to_kill"] / m["seconds_before_kill"] - 1)
+        for m in report["history"]
+        if m["seconds_to_kill"] and 2 < m["seconds_before_kill"] < 5
+    )
+    assert errors[len(errors) // 2] < 0.25
+
+
+def test_an_ancestors_swap_limit_binds(agent, own_cgroup):
+    with (
+        swap(),
+        own_cgroup.child(256 * MIB, swap=8 * MIB) as top,
+        top.child(32 * MIB, swap=64 * MIB) as leaf,
+    ):
+        agent.process_of(Puppet(leaf, "pause").paused())
+        assert agent.domain_of(leaf)["swap_limit_bytes"] == 8 * MIB
+
+
+def test_a_job_throttled_at_memory_high_is_stuck_not_doomed(agent, own_cgroup):
+    with own_cgroup.child(256 * MIB) as cgroup:
+        cgroup.write("memory.high", 32 * MIB)
+        Puppet(cgroup, "leak 20")
+        domain = eventually(
+            lambda: (d := agent.domain_of(cgroup)) and d["thrashing"] and d, "a stall"
+        )
+    assert domain["forecast"]["seconds_to_kill"] is None
+    assert "memory.high" in domain["diagnosis"]["evidence"]
+
+
+def test_a_reused_pid_is_a_new_process(agent, cgroup):
+    first = Puppet(cgroup, "pause alloc 32 free fork pause end wait")
+    first.paused()
+    second = Puppet(cgroup, "pause fork pause end wait")
+    second.paused()
+    old = first.advance()
+    agent.process.send_signal(signal.SIGSTOP)
+    first.resume(old)
+    first.process.wait()
+    Path("/proc/sys/kernel/ns_last_pid").write_text(str(old - 1))
+    new = second.advance()
+    agent.process.send_signal(signal.SIGCONT)
+    assert new == old
+    assert agent.process_of(new)["parent_pid"] == second.pid
+    (ended,) = [p for p in agent.status()["ended_processes"] if p["pid"] == old]
+    assert ended["parent_pid"] == first.pid
+
+
+def test_a_host_wide_oom_is_the_hosts_even_inside_a_limited_cgroup(agent, own_cgroup):
+    with own_cgroup.child(8192 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "pause leak 40")
+        Path(f"/proc/{puppet.paused()}/oom_score_adj").write_text("500")
+        puppet.resume()
+        assert puppet.process.wait() == -signal.SIGKILL
+    (report,) = eventually(lambda: [r for r in agent.kills() if r["kind"] == "host"], "the report")
+    assert (report["cgroup"], report["victim"]["pid"]) == ("", puppet.pid)
+    assert report["domain"]["forecast"]["victim_pid"] == puppet.pid
+    assert any(moment["seconds_to_kill"] for moment in report["history"])
+    assert agent.get("/healthz") == "ok\n"

@@ -1,0 +1,34 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# PID 1 of the test VM: lays a throwaway layer over the host's files and runs /job.sh in them.
+/bin/busybox --install -s /bin
+set -e
+trap 'poweroff -f' EXIT
+mkdir -p /dev /proc /host /scratch /root
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+for module in /modules/*; do insmod "$module"; done
+
+mount -t virtiofs -o ro host /host
+mount -t tmpfs scratch /scratch
+mkdir /scratch/upper /scratch/work
+mount -t overlay -o lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work root /root
+mount -t proc proc /root/proc
+mount -t sysfs sys /root/sys
+mount -t devtmpfs dev /root/dev
+mkdir -p /dev/shm
+mount -t tmpfs shm /root/dev/shm
+until [ -e /dev/nvme0n2 ]; do sleep 0.1; done
+mount -t ext4 /dev/nvme0n1 /root/var/tmp
+ln -s nvme0n2 /dev/disk-swap
+if grep -q cgroup_v1 /proc/cmdline; then
+  mount -t tmpfs cgroups /root/sys/fs/cgroup
+  mkdir /root/sys/fs/cgroup/memory
+  mount -t cgroup -o memory memory /root/sys/fs/cgroup/memory
+else
+  mount -t cgroup2 cgroups /root/sys/fs/cgroup
+  echo +memory >/root/sys/fs/cgroup/cgroup.subtree_control
+fi
+ip link set lo up
+cp /job.sh /root/dev/job.sh
+exec switch_root /root /bin/sh /dev/job.sh
