@@ -160,15 +160,17 @@ class Writer {
     if (workers_.count == 0 || forecast_.swing || !only_cow) return;
     // Slow pools of pages hide behind fast ones, so the fit errs low: allow for that.
     const auto& fitted = facts_.outlook.cow_to_come;
-    const double to_come =
-        std::min(workers_.still_shared,
-                 fitted ? 1.25 * fitted->bytes + 2 * fitted->error : Growth::kUnbounded);
+    double to_come = workers_.still_shared;
+    if (fitted)
+      to_come =
+          std::min(to_come, 1.15 * fitted->bytes + std::min(fitted->error, 0.4 * fitted->bytes));
     const double each = (workers_.held + to_come) / workers_.count;
     out_.limit_needed = round_up((now_.used + to_come) * kSafetyMargin);
+    const double likely = fitted ? (workers_.held + fitted->bytes) / workers_.count : each;
     const std::string needed = format_bytes(*out_.limit_needed);
     if (!workers_.counted_whole) return remedy("As it is, ask for " + needed + ".");
     remedy(fmt::format("As it is, each worker settles {} {}; {}, or ask for {}.",
-                       fitted ? "near" : "at no more than", format_bytes(each), what_fits(each),
+                       fitted ? "near" : "at no more than", format_bytes(likely), what_fits(each),
                        needed));
   }
 

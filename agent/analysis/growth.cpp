@@ -113,6 +113,7 @@ std::vector<Candidate> candidates(const std::vector<Observation>& seen, Process 
   std::vector<double> decays{kSlowest / -seen.front().from};
   while (decays.size() < kDecays) decays.push_back(decays.back() * kRatio);
   std::vector<Basis> bases;
+  bases.reserve(kDecays);
   for (const double decay : decays) bases.push_back(basis_of(seen, decay));
   const auto offer = [&](Candidate candidate, double penalty) {
     candidate.penalty = std::log(kDecays) + penalty;
@@ -236,20 +237,26 @@ double Growth::rate() const {
   return sum;
 }
 
+// By quantiles: a few fits with a very slow tail would drag a mean far up.
 std::optional<Estimate> Growth::remainder() const {
-  double weight = 0;
-  double mean = 0;
-  double square = 0;
+  std::vector<std::pair<double, double>> ends;  // bytes and weight
+  double total = 0;
   for (const Fit& fit : fits_) {
     if (fit.slow.decay == 0) continue;
-    const double bytes = std::min(grown(fit, kUnbounded), bound_);
-    weight += fit.weight;
-    mean += fit.weight * bytes;
-    square += fit.weight * bytes * bytes;
+    ends.emplace_back(std::min(grown(fit, kUnbounded), bound_), fit.weight);
+    total += fit.weight;
   }
-  if (weight <= 0.5) return std::nullopt;
-  mean /= weight;
-  return Estimate{mean, std::sqrt(std::max(square / weight - mean * mean, 0.0))};
+  if (total <= 0.5) return std::nullopt;
+  std::ranges::sort(ends);
+  const auto quantile = [&](double share) {
+    double below = 0;
+    for (const auto& [bytes, weight] : ends) {
+      below += weight;
+      if (below >= share * total) return bytes;
+    }
+    return ends.back().first;
+  };
+  return Estimate{quantile(0.5), quantile(0.84) - quantile(0.5)};
 }
 
 }  // namespace oomcast

@@ -54,12 +54,12 @@ Node* requester(const Node& node) {
   return parent != nullptr && is_service(parent->facts()) ? parent->parent : parent;
 }
 
-bool may_become_worker(const ProcessSample& sample, int64_t now_ns) {
+bool may_become_worker(const Node& node, int64_t now_ns) {
+  const ProcessSample& sample = *node.sample;
   const ProcessFacts& facts = sample.facts;
   const int64_t age = now_ns - sample.key.start_ns;
-  if (facts.command == Command::spawned || facts.command == Command::fork_server) {
-    return age < kSpawnedStartNs;
-  }
+  const bool starts_afresh = !facts.forked || node.parent != requester(node);
+  if (starts_afresh) return age < kSpawnedStartNs;
   return facts.torch && !sample.end_ns && age < kForkedStartNs;
 }
 
@@ -69,7 +69,7 @@ Role role_below(const Node& node, const Node& owner, int64_t now_ns) {
   if (looks_like_worker(facts)) return Role::worker;
   if (is_multiprocessing_child(facts)) {
     if (looks_like_rank(node)) return Role::trainer;
-    const bool starting = owner.role() == Role::trainer && may_become_worker(*node.sample, now_ns);
+    const bool starting = owner.role() == Role::trainer && may_become_worker(node, now_ns);
     return starting ? Role::worker : Role::helper;
   }
   const bool launched = owner.role() == Role::launcher && facts.command == Command::python;
@@ -142,12 +142,12 @@ std::vector<Node> link(const Snapshot& snapshot,
     }
     by_key.emplace(node.sample->key, &node);
   }
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (Node* above = requester(*node)) {
-      above->has_workers |= looks_like_worker(node->facts());
-      above->has_ranks |= looks_like_rank(*node);
+  std::for_each(nodes.rbegin(), nodes.rend(), [](const Node& node) {  // children before parents
+    if (Node* above = requester(node)) {
+      above->has_workers |= looks_like_worker(node.facts());
+      above->has_ranks |= looks_like_rank(node);
     }
-  }
+  });
   return nodes;
 }
 

@@ -102,7 +102,7 @@ class Decoder {
 
   template <typename T>
   void get(std::optional<T>& value) {
-    if (length(1) != 0) get(value.emplace());
+    if (length(1) != 0) get(value.emplace(T{}));
   }
 
   template <typename T, size_t N>

@@ -1,4 +1,4 @@
-"""Checks advice by following it: reruns a killed job with the workers, or the limit, that it names."""
+"""Follows the advice: reruns a killed job with the workers, or the limit, that it names."""
 
 from runner import run_job
 from scenarios import SCENARIOS

@@ -34,7 +34,9 @@ def assert_recognised(agent, cgroup, truth):
     assert set(found) == set(cgroup.pids())
     assert len({p["workload"] for p in found.values()}) == 1
     assert all(p["workload"].startswith("roles_job.py") for p in found.values())
-    assert [{key: found.pop(said["pid"])[key] for key in said} for said in truth] == truth
+    for said in truth:
+        seen = found.pop(said["pid"])
+        assert {key: seen[key] for key in said} == said
     assert {p["role"] for p in found.values()} <= {"helper"}
 
 

@@ -151,7 +151,8 @@ TEST_CASE("dying at epoch 70, three days in") {
   const double death = kill_time(job, 70 * kEpoch);
   for (const auto& [t, state] : job.run(death - 2 * kEpoch, 60)) {
     if (t < 10 * kEpoch) continue;
-    CAPTURE(t);
+    const double epoch = t / kEpoch;
+    CAPTURE(epoch);
     const double seconds = must(state.forecast.kill).seconds;
     REQUIRE(std::abs(seconds - (death - t)) < 0.15 * (death - t) + 1.1 * kEpoch);
   }

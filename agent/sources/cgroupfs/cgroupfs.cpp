@@ -106,7 +106,13 @@ Result<> read_v2(const MemoryMount& mount, const fs::path& folder, const HostSwa
   const int64_t slots = value_or(folder / "memory.swap.current", 0);
   domain.swap = std::max<int64_t>(slots - stat["swapcached"], 0);
   read_lists(stat, "", stat["swapcached"], domain);
-  domain.swap_limit = slots + swap_room_v2(mount, domain.cgroup, host.usable ? host.free : 0);
+  const int64_t room =
+      swap_room_v2(mount, parent_cgroup(domain.cgroup), host.usable ? host.free : 0);
+  domain.swap_limit = slots;
+  if (room > 0) {
+    domain.swap_limit =
+        std::clamp(value_or(folder / "memory.swap.max", kUnlimited), slots, slots + room);
+  }
   return {};
 }
 
