@@ -53,6 +53,10 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
     const auto found = std::ranges::find(watched, kill.victim.key, &ProcessSample::key);
     if (found != watched.end()) {
       victim.identity = identities[static_cast<size_t>(found - watched.begin())];
+    } else {  // exits and kills come through different rings, so the exit can be read first
+      const auto key_of = [](const ProcessState& process) { return process.sample.key; };
+      const auto ended = std::ranges::find(ended_, kill.victim.key, key_of);
+      if (ended != ended_.end()) victim.identity = ended->identity;
     }
     WorkloadState& workload = workloads_[victim.identity.workload];
     ++workload.oom_kills;

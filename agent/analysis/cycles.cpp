@@ -227,15 +227,16 @@ std::optional<Cycle> staircase_in(DomainPoints points, double material) {
 
   Cycle cycle{.shape = Shape::staircase, .swing = size, .tread = tread};
   double in_steps = 0;
-  double rising_for = 0;
+  std::vector<double> risers;
   for (const Step& step : steps) {
     cycle.tops.push_back(step.top);
     in_steps += step.size;
-    rising_for += step.took;
+    risers.push_back(step.took);
   }
   const double span = points.back().t - points.front().t;
-  if (in_steps < 0.8 * (mean - tread) * span || rising_for > 0.6 * span) return std::nullopt;
+  if (in_steps < 0.8 * (mean - tread) * span) return std::nullopt;
   fit_beat(cycle, interval_before(points, points.size() - 1));
+  if (median(risers) > 0.6 * cycle.period) return std::nullopt;  // a ramp with hiccups
   return is_going_on(cycle, points.back()) ? std::optional(cycle) : std::nullopt;
 }
 

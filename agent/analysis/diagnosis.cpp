@@ -1,7 +1,7 @@
 #include "agent/analysis/diagnosis.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "agent/analysis/advice.h"
 #include "agent/analysis/curve.h"
@@ -11,7 +11,6 @@ namespace oomcast {
 namespace {
 
 constexpr size_t kTopGrowers = 5;
-constexpr double kLongestWorkerStart = 120;
 
 Parts lowest(DomainPoints points) {
   Parts low = points.front().parts;
@@ -152,19 +151,18 @@ void name_names(const Case& facts, double from, Diagnosis& diagnosis) {
 }  // namespace
 
 WorkerCensus::WorkerCensus(const Occupants& occupants) {
-  std::set<ProcessKey> parents;
+  std::map<ProcessKey, int64_t> last_start;  // by parent
   std::vector<double> sizes;
   std::vector<double> gaps;
-  int64_t last_start = 0;
   bool all_fresh = true;
   for (const Member& member : occupants.members) {
     const Role role = member.state->identity.role;
     if (member.is_main || (role != Role::worker && role != Role::other)) continue;
     const ProcessSample& sample = member.state->sample;
     const ProcessPoint& now = member.track->now();
-    if (count++ > 0) gaps.push_back(to_seconds(sample.key.start_ns - last_start));
-    last_start = sample.key.start_ns;
-    parents.insert(sample.parent);
+    ++count;
+    const int64_t before = std::exchange(last_start[sample.parent], sample.key.start_ns);
+    if (before != 0) gaps.push_back(to_seconds(sample.key.start_ns - before));
     held += now.own + now.cow + now.page_tables;
     copied += now.cow;
     still_shared += member.track->still_shared();
@@ -172,11 +170,11 @@ WorkerCensus::WorkerCensus(const Occupants& occupants) {
     counted_whole = counted_whole && sample.counted_from_start;
     all_fresh = all_fresh && (!sample.facts.forked || sample.facts.command == Command::fork_server);
   }
-  ranks = static_cast<int32_t>(parents.size());
+  ranks = static_cast<int32_t>(last_start.size());
   typical_own = median(std::move(sizes));
-  const double longest = gaps.empty() ? 0 : std::ranges::max(gaps);
-  one_startup = all_fresh && count > 0 && longest < kLongestWorkerStart &&
-                longest <= 3 * ranks * median(gaps);
+  // Several loaders show as bursts of starts with long gaps between them.
+  std::ranges::sort(gaps);
+  one_startup = all_fresh && !gaps.empty() && gaps.back() <= 4 * gaps[gaps.size() / 4];
 }
 
 Diagnosis diagnose(const Case& facts) {

@@ -22,6 +22,7 @@ constexpr double kNewForecastSigmas = 0.4;
 constexpr double kFarthestReach = 40;
 constexpr double kStandingReach = 1.5;
 constexpr double kRangeSigmas = 1.6;
+constexpr double kBeatDrift = 0.02;  // no job keeps time better than this
 constexpr double kLatestFactor = 4;  // where the low estimate never reaches the limit
 
 // The first time at which `growth(seconds)` reaches `room`, up to `horizon`.
@@ -165,12 +166,13 @@ double at_event(const Cycle& cycle, double rate, double crossing, double sigmas)
   // The error of a regression line, `events` beyond its last point.
   const auto n = static_cast<double>(cycle.timed_events);
   const double lever = events + (n - 1) / 2;
-  return time +
-         sigmas * cycle.timing_error * std::sqrt(1 + 1 / n + 12 * lever * lever / (n * n * n - n));
+  const double error =
+      cycle.timing_error * std::sqrt(1 + 1 / n + 12 * lever * lever / (n * n * n - n));
+  return time + sigmas * std::hypot(error, kBeatDrift * time);
 }
 
-// The rate of the floor under spikes, if it is smooth enough for them to be spikes and not noise.
-std::optional<double> floor_rate(const Cycle& cycle, DomainPoints points) {
+// The floor under spikes, if it is smooth enough for them to be spikes and not noise.
+std::optional<Line> floor_under(const Cycle& cycle, DomainPoints points) {
   const Line tops = robust_line(cycle.tops);
   Curve floor;
   for (const DomainPoint& point : since(points, cycle.tops.front().t - cycle.period / 2)) {
@@ -179,7 +181,7 @@ std::optional<double> floor_rate(const Cycle& cycle, DomainPoints points) {
   if (floor.size() < 2 * cycle.tops.size()) return std::nullopt;
   floor = thin(std::span<const Dot>(floor), 24, &Dot::y);
   const Line line = robust_line(floor);
-  return 12 * scatter(floor, line) < cycle.swing ? std::optional(line.slope) : std::nullopt;
+  return 12 * scatter(floor, line) < cycle.swing ? std::optional(line) : std::nullopt;
 }
 
 // A few tops can rise by chance, so something else must bear them out: the floor under spikes or
@@ -193,7 +195,7 @@ bool tops_rise(const Cycle& cycle, std::span<const Dot> tops, const Growth& grow
     return false;
   double witness = 0;
   if (cycle.shape == Shape::spikes && few) {
-    witness = floor_rate(cycle, points).value_or(0);
+    witness = floor_under(cycle, points).value_or(Line{}).slope;
   } else if (cycle.shape == Shape::staircase && cycle.tops.size() == 2) {
     const double before = since(points, tops.front().t - cycle.period / 2).front().used;
     witness = (tops.front().y - before) / cycle.period + cycle.tread / 2;
@@ -234,11 +236,41 @@ Outlook follow_cycle(const Cycle& cycle, DomainPoints points, const Circumstance
     if (const auto remainder = growth.remainder()) forecast.plateau = last.y + remainder->bytes;
     return outlook;
   }
+  // An event that is late makes all those after it late.
+  const double elapsed = std::min(now.t - last.t, cycle.period);
   const auto from_now = [&](double seconds, double sigmas) {
-    return std::max(at_event(cycle, growth.rate(), seconds, sigmas) - (now.t - last.t), 0.0);
+    return std::max(at_event(cycle, growth.rate(), seconds, sigmas) - elapsed, 0.0);
   };
   forecast.kill = {from_now(crossing->seconds, 0), from_now(crossing->earliest, -kRangeSigmas),
                    from_now(crossing->latest, kRangeSigmas)};
+  return outlook;
+}
+
+// Spikes of unlike sizes, or with no beat, have tops that make no line. Their floor may: the kill
+// then comes once the floor is within the tallest recent spike of the limit.
+Outlook follow_floor(const Cycle& cycle, DomainPoints points, const Circumstances& circumstances) {
+  constexpr size_t kRecent = 8;
+  constexpr double kRateError = 0.1;
+  const DomainPoint& now = points.back();
+  const auto floor = floor_under(cycle, points);
+  const double span = now.t - cycle.tops.front().t;
+  if (!floor || floor->slope * span < cycle.swing / 8) return {};
+  double tallest = 0;
+  for (const Dot& top : std::span(cycle.tops).last(std::min(cycle.tops.size(), kRecent))) {
+    tallest = std::max(tallest, top.y - floor->at(top.t));
+  }
+  Outlook outlook{.growing = true, .since = cycle.tops.front().t};
+  outlook.forecast = {.shape = Shape::spikes, .bytes_per_second = floor->slope, .swing = tallest};
+  auto kill =
+      countdown(floor->at(now.t) + tallest, now.capacity - circumstances.reserve,
+                reach(span, 2 * cycle.tops.size(), circumstances.standing), circumstances.standing,
+                [&](double seconds) {
+                  return Estimate{floor->slope * seconds, kRateError * floor->slope * seconds};
+                });
+  if (kill) {
+    outlook.forecast.kill = {kill->seconds + cycle.period / 2, kill->earliest,
+                             kill->latest + 2 * cycle.period};
+  }
   return outlook;
 }
 
@@ -258,6 +290,10 @@ Outlook look_ahead(DomainPoints points, const Circumstances& circumstances) {
   const bool credible = cycle->regular || (tall && cycle->tops.size() >= kFewestIrregularTops);
   Outlook by_cycle = credible ? follow_cycle(*cycle, points, circumstances) : Outlook{};
   if (by_cycle.growing) return by_cycle;
+  if (tall && cycle->shape == Shape::spikes) {
+    if (Outlook by_floor = follow_floor(*cycle, points, circumstances); by_floor.growing)
+      return by_floor;
+  }
   // Small events can ride on a rise that their tops do not show. Those with no beat are just noise.
   const bool falls = cycle->shape != Shape::staircase;
   Outlook by_trend = follow_trend(points, circumstances, falls ? cycle->swing : 0);

@@ -10,14 +10,17 @@ namespace oomcast {
 void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed) {
   const ProcessMemory& memory = sample.memory;
   const int64_t anon = memory.anon + memory.swap;
-  const int64_t copied = sample.cow_copied.value_or(0);
+  // The probes count afresh after an agent restart.
+  const int64_t counted = sample.cow_copied.value_or(0);
+  copied_ += counted >= counted_ ? counted - counted_ : counted;
+  counted_ = counted;
   if (!sample.facts.forked) {
     inherited_ = 0;
   } else if (sample.inherited || history_.empty()) {
     // For a fork older than the probes, all that it held at first sight may still be shared.
     inherited_ = sample.inherited.value_or(anon);
   }
-  if (copies_freed) cow_base_ = copied;
+  if (copies_freed) copied_ = 0;
   const bool new_record = !history_.empty() && memory.max_rss > max_rss_;
   unseen_peak_ = new_record ? memory.max_rss - memory.rss() : 0;
   max_rss_ = memory.max_rss;
@@ -26,7 +29,7 @@ void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed)
   history_.push({.t = t,
                  .rss = static_cast<float>(memory.rss()),
                  .own = static_cast<float>(std::max<int64_t>(anon - inherited_, 0)),
-                 .cow = static_cast<float>(std::min(copied - cow_base_, anon)),
+                 .cow = static_cast<float>(std::min(copied_, anon)),
                  .shmem = static_cast<float>(memory.shmem),
                  .page_tables = static_cast<float>(memory.page_tables)});
 }

@@ -46,13 +46,14 @@ class ProcessTrack {
 
   [[nodiscard]] std::optional<Trend> rss_trend() const;
 
-  OOMCAST_FIELDS(history_, inherited_, cow_base_, max_rss_, unseen_peak_, major_faults_,
+  OOMCAST_FIELDS(history_, inherited_, counted_, copied_, max_rss_, unseen_peak_, major_faults_,
                  reading_files_)
 
  private:
   History<ProcessPoint, 8> history_;
   int64_t inherited_ = 0;
-  int64_t cow_base_ = 0;
+  int64_t counted_ = 0;
+  int64_t copied_ = 0;
   int64_t max_rss_ = 0;
   int64_t unseen_peak_ = 0;
   int64_t major_faults_ = 0;

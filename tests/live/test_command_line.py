@@ -2,10 +2,12 @@
 
 import re
 import socket
+import subprocess
 
 import pytest
 
-from harness import Agent, oomcast
+from conftest import unavailable
+from harness import TORCH_PYTHONS, Agent, oomcast
 
 pytestmark = pytest.mark.host_only
 
@@ -97,3 +99,19 @@ def test_missing_privileges(own_cgroup, tmp_path):
 def test_wrong_pid_namespace(own_cgroup, tmp_path):
     result = start(tmp_path, prefix=["unshare", "--pid", "--fork", "--mount-proc"])
     assert_refused(result, 1, "PID namespace", "hostPID")
+
+
+def test_the_documented_capabilities_are_enough_for_another_users_job(cgroup, tmp_path):
+    needed = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search"
+    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    script = "import torch, time; print(flush=True); time.sleep(600)"
+    python = TORCH_PYTHONS["debian"]
+    command = cgroup.wrap([*as_nobody, "env", "RANK=5", python, "-c", script])
+    job = subprocess.Popen(command, stdout=subprocess.PIPE, cwd="/")
+    if not job.stdout.readline():
+        unavailable("Debian's python3-torch is missing")
+    with Agent(tmp_path, prefix=["setpriv", f"--bounding-set={needed}"]) as agent:
+        assert agent.process_of(job.pid)["rank"] == 5
+        status = agent.status()
+    assert all(probe["attached"] for probe in status["health"]["probes"])
+    assert "shm" in [domain["kind"] for domain in status["domains"]]

@@ -1,6 +1,7 @@
 """Real OOM kills, and the reports that they leave."""
 
 import json
+import shutil
 import signal
 import subprocess
 from datetime import datetime, timezone
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, Agent, Puppet, eventually
+from harness import MIB, ROOT, Agent, Puppet, eventually
 
 pytestmark = pytest.mark.any_hierarchy
 
@@ -101,6 +102,13 @@ def test_reports_are_bounded_and_outlive_cgroup_agent_and_damage(own_cgroup, tmp
         assert agent.kills() == reports[1:]
         assert f"{files[0]}: damaged" in agent.log()
         assert files[0].exists()
+
+
+def test_a_version_1_report_is_served_as_it_was_stored(own_cgroup, tmp_path):
+    shutil.copytree(ROOT / "tests/replay/formats/v1/kills", tmp_path / "state" / "kills")
+    (file,) = (tmp_path / "state" / "kills").iterdir()
+    with Agent(tmp_path) as agent:
+        assert agent.kills() == [json.loads(file.read_text())]
 
 
 def test_a_report_waits_out_a_full_disk(own_cgroup, tmp_path):

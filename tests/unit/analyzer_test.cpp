@@ -103,6 +103,17 @@ TEST_CASE("a group kill that straddles two samples is one report, each victim on
   CHECK(narrator.tell(after).size() == 1);
 }
 
+TEST_CASE("a victim whose exit was read before its kill is still recognised") {
+  Analyzer analyzer;
+  Snapshot first = kLeak.at(0);
+  first.processes.back().end_ns = first.time_ns;
+  analyzer.add(first);
+  Snapshot second = kLeak.at(1);
+  second.kills = {kill_of(second, 4, false)};
+  second.processes.pop_back();
+  CHECK(analyzer.add(second).new_reports.at(0).victims.at(0).identity.role == Role::worker);
+}
+
 TEST_CASE("a kill counter outlives its job by an hour, and nothing else does") {
   Analyzer analyzer;
   Snapshot last = kLeak.at(0);

@@ -113,9 +113,36 @@ TEST_CASE("spikes on a rising floor") {
   check_kill(profile, Shape::spikes, Cause::main_growth);
 }
 
+TEST_CASE("spikes of two sizes, out of step, on a rising floor") {
+  const Job job{[](double t) {
+    const double spike =
+        std::max(tooth(t, 1.0 / 170) > 0.95 ? 400 : 0, tooth(t, 1.0 / 73) > 0.9 ? 250 : 0);
+    return Usage{.main = 0.3 * t + spike, .shmem = noise(t, 3)};
+  }};
+  const double death = kill_time(job, 1400);
+  for (const auto& [t, state] : job.run(0.85 * death)) {
+    if (t < 0.4 * death) continue;
+    const Countdown kill = must(state.forecast.kill);
+    REQUIRE(std::abs(kill.seconds - (death - t)) < 170);
+  }
+}
+
+TEST_CASE("a leak that pauses for validation again and again does not flap") {
+  const Job job{[](double t) {
+    return Usage{.workers = 0.9 * (50 * std::floor(t / 60) + std::min(std::fmod(t, 60.0), 50.0)),
+                 .shmem = noise(t, 2)};
+  }};
+  const double death = kill_time(job, 1000);
+  for (const auto& [t, state] : job.run(0.85 * death)) {
+    if (t < 150) continue;
+    REQUIRE(must(state.forecast.kill).seconds == doctest::Approx(death - t).epsilon(0.2));
+  }
+}
+
 TEST_CASE("a sawtooth on a rising floor") {
   const Profile profile = [](double x) {
-    return Usage{.main = 640 * x, .cow = 230 * tooth(x, 8.4)};
+    return Usage{
+        .main = 640 * x, .cow = 230 * tooth(x, 8.4), .epoch = static_cast<int32_t>(x * 8.4)};
   };
   check_kill(profile, Shape::sawtooth, Cause::main_growth);
 }
@@ -134,7 +161,11 @@ TEST_CASE("one large allocation does not disturb a leak's forecast") {
 
 TEST_CASE("jobs that survive") {
   check_survives([](double x) { return Usage{.cow = 700 * (1 - std::exp(-4 * x))}; }, Cause::cow);
-  check_survives([](double x) { return Usage{.cow = 700 * tooth(x, 7.2)}; }, Cause::cow);
+  check_survives(
+      [](double x) {
+        return Usage{.cow = 700 * tooth(x, 7.2), .epoch = static_cast<int32_t>(x * 7.2)};
+      },
+      Cause::cow);
   check_survives([](double x) { return Usage{.main = 3000 * std::min(x, 0.18)}; },
                  Cause::main_growth);
   check_survives([](double x) { return Usage{.main = x > 0.5 ? 500.0 : 0}; }, Cause::none);
@@ -145,8 +176,10 @@ TEST_CASE("jobs that survive") {
 TEST_CASE("dying at epoch 70, three days in") {
   constexpr double kEpoch = 3700;
   const Job job{[](double t) {
-    return Usage{
-        .workers = 8.6 * t / kEpoch, .cow = 200 * tooth(t, 1 / kEpoch), .shmem = noise(t, 6)};
+    return Usage{.workers = 8.6 * t / kEpoch,
+                 .cow = 200 * tooth(t, 1 / kEpoch),
+                 .shmem = noise(t, 6),
+                 .epoch = static_cast<int32_t>(t * (1 / kEpoch))};
   }};
   const double death = kill_time(job, 70 * kEpoch);
   for (const auto& [t, state] : job.run(death - 2 * kEpoch, 60)) {
@@ -191,6 +224,22 @@ TEST_CASE("the forecast survives a gap, a new limit, and being saved and restore
   job.limit = 700;
   CHECK(must(restored.add(job.at(201)).domains[0].forecast.kill).seconds ==
         doctest::Approx(49).epsilon(0.01));
+}
+
+TEST_CASE("a COW forecast carries on when the probes start counting afresh") {
+  const Job job{[](double t) { return Usage{.main = 150, .cow = 780 * (1 - std::exp(-t / 100))}; }};
+  Analyzer analyzer;
+  for (int t = 0; t < 80; ++t) analyzer.add(job.at(t));
+  for (int t = 82; t < 100; ++t) {
+    Snapshot snapshot = job.at(t);
+    for (ProcessSample& process : std::span(snapshot.processes).subspan(1)) {
+      process.cow_copied = must(process.cow_copied) - mib(job.usage(82).cow / 4);
+      process.inherited.reset();
+    }
+    const DomainState state = analyzer.add(snapshot).domains[0];
+    CHECK(state.diagnosis.cause == Cause::cow);
+    CHECK(must(state.forecast.kill).seconds == doctest::Approx(179 - t).epsilon(0.25));
+  }
 }
 
 TEST_CASE("history is bounded, ordered, and keeps its extremes") {

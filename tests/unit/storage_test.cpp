@@ -122,6 +122,22 @@ TEST_CASE("a recording has one writer, and costs tens of bytes a process a sampl
   CHECK_FALSE(Recorder::open(scratch.path / "file"));
 }
 
+TEST_CASE("a version 1 state file opens whole") {
+  const Scratch scratch;
+  std::filesystem::copy(FORMAT_SAMPLES "/v1/analysis.state", scratch.path);
+  const StateDir dir = must(StateDir::open(scratch.path));
+  Analyzer analyzer = must(decode<Analyzer>(must(must(dir.load_analysis("sample-boot")))));
+
+  // The sample recording goes on where the state stops. One sample alone gives no forecast.
+  FrameReader reader =
+      must(FrameReader::open(FORMAT_SAMPLES "/v1/recording.oomcast", kRecordingFormat));
+  must(must(read_entry(reader)));
+  const NodeState state = analyzer.add(std::get<Snapshot>(must(must(read_entry(reader)))));
+  CHECK(state.domains.at(0).forecast.kill);
+  CHECK(state.domains.at(0).diagnosis.cause == Cause::cow);
+  CHECK(state.processes.at(1).rss_trend);
+}
+
 TEST_CASE("saved analysis is for one boot only") {
   const Scratch scratch;
   const StateDir dir = must(StateDir::open(scratch.path));

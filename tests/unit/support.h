@@ -72,6 +72,7 @@ struct Usage {
   double cow = 0;
   double shmem = 0;
   double neighbour = 0;
+  int32_t epoch = 0;  // each has workers of its own
 
   [[nodiscard]] double total() const { return 200 + main + workers + cow + shmem + neighbour; }
 };
@@ -92,7 +93,7 @@ struct Job {
     snapshot.processes.push_back(trainer);
     for (int32_t i = 1; i <= 4; ++i) {
       ProcessSample& worker = snapshot.processes.emplace_back(trainer);
-      worker.key = {100 + i, ns(999) + i};
+      worker.key = {100 + 4 * now.epoch + i, ns(999) + i};
       worker.parent = trainer.key;
       worker.facts.forked = worker.facts.worker_handlers = worker.counted_from_start = true;
       worker.inherited = mib(inherited);
