@@ -139,7 +139,9 @@ Cycle cycle_of(DomainPoints points, const std::vector<Peak>& peaks) {
   const double missed = cycle.climb * interval_before(points, points.size() - 1) / 2;
   for (size_t k = 0; k < peaks.size(); ++k) {
     const DomainPoint& top = points[peaks[k].top];
-    const double t = sudden ? onsets[k] : top.high_t + interval / 2;
+    const double t = sudden
+                         ? onsets[k]
+                         : points[peaks[k].fallen].t - interval_before(points, peaks[k].fallen) / 2;
     if (cycle.tops.empty() || t > cycle.tops.back().t) cycle.tops.push_back({t, top.high + missed});
   }
   if (peaks.size() == 2) {
@@ -153,7 +155,10 @@ Cycle cycle_of(DomainPoints points, const std::vector<Peak>& peaks) {
   const auto alike = std::ranges::count_if(
       swings, [&](double swing) { return std::abs(swing - cycle.swing) < 0.2 * cycle.swing; });
   cycle.regular = cycle.regular && 3 * static_cast<size_t>(alike) >= 2 * swings.size();
-  cycle.top_error = std::max(cycle.climb * interval, cycle.swing * (cycle.regular ? 0.03 : 1));
+  const auto recent = std::span(cycle.tops).last(std::min(cycle.tops.size(), kRecentEvents));
+  const double uneven = recent.size() < 4 ? cycle.swing : 4 * scatter(recent, robust_line(recent));
+  cycle.top_error =
+      std::max({cycle.climb * interval, 0.03 * cycle.swing, cycle.regular ? 0 : uneven});
   return cycle;
 }
 

@@ -84,38 +84,54 @@ void DomainTrack::note_startup(double t, const Occupants& occupants) {
   if (state_.sample.kind != DomainKind::host) began_ = t;
 }
 
-// Keeps the forecast from flapping. While the evidence is merely unclear, the last one counts on.
-void DomainTrack::steady(Outlook& outlook, const DomainPoint& now) {
-  constexpr double kShare = 0.5;  // of the time for which it had stood
-  const auto points = history_.points();
-  if (outlook.forecast.kill && !warned_since_ && foreseen_at_ > began_ && !outlook.forecast.swing) {
-    // One that was withdrawn comes back only when something has changed.
-    const DomainPoint& then = since(points, foreseen_at_).front();
-    if (std::abs(now.used - then.used) < material_for(now) / 2 && has_same_limit(then, now)) {
-      outlook.forecast.kill.reset();
-    }
-  }
-  if (outlook.forecast.kill) {
-    foreseen_at_ = now.t;
-    return;
-  }
-  if (outlook.settled || !warned_since_ || foreseen_at_ < began_ || points.size() < 2) return;
-  const DomainPoint& before = points[points.size() - 2];
+// Whether to go on with the standing forecast, `last`, in place of what the evidence says now.
+bool DomainTrack::keeps_counting(const Outlook& outlook, const Countdown& last, double stood_since,
+                                 double passed) const {
+  constexpr double kLurch = 1.25;
+  constexpr double kEstablished = 30;  // samples
+  constexpr double kPatience = 0.5;    // of the time for which it had stood
+  const DomainPoint& now = points().back();
   const double unsure_for = now.t - foreseen_at_;
-  const double expected = since(points, foreseen_at_).front().used +
-                          0.5 * state_.forecast.bytes_per_second * unsure_for;
+  const double stood = foreseen_at_ - stood_since;
+  if (const auto& kill = outlook.forecast.kill) {
+    // An established forecast does not lurch on the word of one sample.
+    const bool lurches =
+        std::max(kill->seconds, last.seconds) > kLurch * std::min(kill->seconds, last.seconds);
+    return lurches && unsure_for <= passed && stood > kEstablished * passed &&
+           last.seconds > 10 * passed;
+  }
+  // A standstill may be a pause, until it has cost enough growth to matter.
+  if (outlook.settled && outlook.forecast.shape != Shape::flat) return false;
+  const double expected =
+      since(points(), foreseen_at_).front().used +
+      (outlook.settled ? 1 : 0.5) * state_.forecast.bytes_per_second * unsure_for;
   const bool on_course =
       now.used >= expected - material_for(now) - state_.forecast.swing.value_or(0);
-  const double passed = now.t - before.t;
-  const bool patient =
-      on_course && unsure_for <= std::max(kShare * (foreseen_at_ - *warned_since_), 2.5 * passed);
-  if (!patient || !has_same_limit(before, now) || !before.forecast ||
-      before.forecast->latest < passed)
-    return;
-  const auto less = [&](double seconds) { return std::max(seconds - passed, 0.0); };
-  outlook.forecast = state_.forecast;
-  outlook.forecast.kill = {less(before.forecast->seconds), less(before.forecast->earliest),
-                           less(before.forecast->latest)};
+  return on_course && last.latest >= passed &&
+         unsure_for <= std::max(kPatience * stood, 2.5 * passed);
+}
+
+// Keeps the forecast from flapping.
+void DomainTrack::steady(Outlook& outlook) {
+  const DomainPoint& now = points().back();
+  auto& kill = outlook.forecast.kill;
+  const bool has_foreseen = foreseen_at_ > began_ && points().size() >= 2 &&
+                            has_same_limit(since(points(), foreseen_at_).front(), now);
+  if (has_foreseen && warned_since_ && state_.forecast.kill) {
+    const Countdown last = *state_.forecast.kill;
+    const double passed = now.t - points().last(2).front().t;
+    if (keeps_counting(outlook, last, *warned_since_, passed)) {
+      const auto less = [&](double seconds) { return std::max(seconds - passed, 0.0); };
+      outlook.forecast = state_.forecast;
+      kill = {less(last.seconds), less(last.earliest), less(last.latest)};
+      return;
+    }
+  } else if (has_foreseen && !outlook.forecast.swing) {
+    // One that was withdrawn comes back only when memory has moved.
+    const double moved = now.used - since(points(), foreseen_at_).front().used;
+    if (std::abs(moved) < material_for(now) / 2) kill.reset();
+  }
+  if (kill) foreseen_at_ = now.t;
 }
 
 void DomainTrack::follow_episode(const Outlook& outlook, DomainPoints points) {
@@ -157,7 +173,7 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
   const bool starting = !past_startup_ && points().size() < 2 * kStartupPoints;
   Outlook outlook = look_ahead(
       evidence, {still_shared, reserve_of(sample, occupants), warned_since_.has_value(), starting});
-  steady(outlook, evidence.back());
+  steady(outlook);
   if (state_.thrashing && (sample.high > 0 || sample.kill_disabled)) outlook.forecast.kill.reset();
   const bool young = points().size() < kStartupPoints && !occupants.members.empty();
   if (outlook.forecast.shape == Shape::unknown && young) outlook.forecast.shape = Shape::startup;

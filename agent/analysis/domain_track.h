@@ -41,7 +41,9 @@ class DomainTrack {
   };
 
   void note_startup(double t, const Occupants& occupants);
-  void steady(Outlook& outlook, const DomainPoint& now);
+  void steady(Outlook& outlook);
+  [[nodiscard]] bool keeps_counting(const Outlook& outlook, const Countdown& last,
+                                    double stood_since, double passed) const;
   void follow_episode(const Outlook& outlook, DomainPoints points);
 
   History<DomainPoint, 64> history_;

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "agent/analysis/rates.h"
+#include "agent/analysis/history.h"
 
 namespace oomcast {
 namespace {
@@ -24,7 +24,8 @@ constexpr double kLeastNoise = 0.01;
 constexpr double kPaceDrift = 0.01;
 // Log-odds against each kind of bend, compared with a steady rate. Only COW is expected to fade.
 constexpr double kFadePenalty = 3;
-constexpr double kSettlePenalty = 0.5;
+constexpr double kSettlePenalty = 6;
+constexpr double kSpeedUpPenalty = 0.5;
 constexpr double kCowPenalty = -0.5;
 constexpr double kPoolsPenalty = 3.5;
 
@@ -41,8 +42,7 @@ struct Candidate {
   double penalty = 0;
 };
 
-std::vector<Observation> observe(const Rates& rates, double memory) {
-  const double now = rates.back().to;
+std::vector<Observation> observe(const Rates& rates, double now, double memory) {
   std::vector<Observation> seen;
   double total = 0;
   for (const Rate& rate : rates) {
@@ -126,7 +126,8 @@ std::vector<Candidate> candidates(const std::vector<Observation>& seen, Process 
     if (!cow) {
       const Candidate settling = regression.two_terms(steady, 0, bases[i], decays[i]);
       const auto& [slow, fast] = std::tie(settling.fit.slow.rate, settling.fit.fast.rate);
-      if (slow < most_speed_up * (slow + fast)) offer(settling, kSettlePenalty);
+      if (slow < most_speed_up * (slow + fast))
+        offer(settling, fast < 0 ? kSpeedUpPenalty : kSettlePenalty);
       continue;
     }
     for (const size_t step : kFasterPools) {
@@ -137,6 +138,10 @@ std::vector<Candidate> candidates(const std::vector<Observation>& seen, Process 
     }
   }
   return all;
+}
+
+bool is_endless(const Growth::Fit& fit) {
+  return fit.slow.decay == 0;
 }
 
 double grown(const Growth::Fit& fit, double seconds) {
@@ -181,12 +186,40 @@ bool climbs_throughout(std::span<const Dot> regime) {
 }  // namespace
 
 Growth::Growth(std::span<const Dot> regime, Process process, double bound) : bound_(bound) {
-  const Rates rates = without_lone_jump(rates_of(regime, kIntervals));
-  if (rates.empty()) return;
-  span_ = rates.back().to - rates.front().from;
-  interval_ = span_ / static_cast<double>(rates.size());
+  if (regime.size() < 2) return;
   rising_ = stands_clear(regime) || climbs_throughout(regime);
-  const auto seen = observe(rates, span_ * (process == Process::cow ? kCowMemory : kMemory));
+  // Longer intervals leave less of the level's noise in each rate.
+  for (size_t intervals = kIntervals;; intervals /= 2) {
+    const Rates rates = without_lone_jump(rates_of(regime, intervals));
+    if (rates.empty()) return;
+    fit(rates, regime.back().t, process);
+    if (!rising_ || noise_ <= kUneven * mean_rate(rates)) return;
+    if (intervals < kIntervals || regime.size() < 2 * intervals) break;
+  }
+  if (process == Process::cow) return;
+  // Too uneven for that. A line through the levels averages the noise out; a long regime gets one
+  // for each half, and only a large drop between the two is believed to be a bend.
+  const bool is_long = regime.size() >= 2 * kIntervals;
+  const auto later = is_long ? since(regime, (regime.front().t + regime.back().t) / 2) : regime;
+  const Line line = fitted_line(later);
+  const double earlier =
+      is_long ? fitted_line(regime.first(regime.size() - later.size() + 1)).slope : 0;
+  Term term{line.slope, 0};
+  if (line.slope <= std::max(earlier / 8, 0.0)) {
+    rising_ = false;
+  } else if (line.slope < 0.55 * earlier) {
+    term = {line.slope * std::sqrt(line.slope / earlier),
+            std::log(earlier / line.slope) / (span_ / 2)};
+  }
+  fits_ = {{.slow = term, .weight = 1}};
+  lag_ = line.y - regime.back().y;
+  noise_ /= 2;  // much of it cancels from one interval to the next
+}
+
+void Growth::fit(const Rates& rates, double now, Process process) {
+  span_ = now - rates.front().from;
+  interval_ = span_ / static_cast<double>(rates.size());
+  const auto seen = observe(rates, now, span_ * (process == Process::cow ? kCowMemory : kMemory));
   std::vector<Candidate> all = candidates(seen, process, rising_);
 
   double concentration = 0;
@@ -198,13 +231,7 @@ Growth::Growth(std::span<const Dot> regime, Process process, double bound) : bou
   }
   const Candidate best = std::ranges::max(all, {}, [](auto& one) { return one.fit.weight; });
   noise_ = std::sqrt(best.variance);
-  if (rising_ && process == Process::any && noise_ > kUneven * mean_rate(rates)) {
-    const Line line = fitted_line(regime);
-    fits_ = {{.slow = {line.slope, 0}, .weight = 1}};
-    lag_ = line.y - regime.back().y;
-    noise_ /= 2;  // much of it cancels from one interval to the next
-    return;
-  }
+  fits_.clear();
   double total = 0;
   for (Candidate& one : all) {
     one.fit.weight = std::exp(one.fit.weight - best.fit.weight);
@@ -212,7 +239,14 @@ Growth::Growth(std::span<const Dot> regime, Process process, double bound) : bou
     fits_.push_back(one.fit);
     total += one.fit.weight;
   }
-  for (Fit& fit : fits_) fit.weight /= total;
+  // Averaged with a plateau, even an unlikely steady term would reach any limit in the end.
+  double endless_weight = 0;
+  for (const Fit& kept : fits_) endless_weight += is_endless(kept) ? kept.weight : 0;
+  if (endless_weight < total / 2) {
+    std::erase_if(fits_, is_endless);
+    total -= endless_weight;
+  }
+  for (Fit& kept : fits_) kept.weight /= total;
 }
 
 Estimate Growth::after(double seconds) const {
@@ -239,20 +273,17 @@ double Growth::rate() const {
 
 // By quantiles: a few fits with a very slow tail would drag a mean far up.
 std::optional<Estimate> Growth::remainder() const {
+  if (fits_.empty() || std::ranges::any_of(fits_, is_endless)) return std::nullopt;
   std::vector<std::pair<double, double>> ends;  // bytes and weight
-  double total = 0;
-  for (const Fit& fit : fits_) {
-    if (fit.slow.decay == 0) continue;
+  ends.reserve(fits_.size());
+  for (const Fit& fit : fits_)
     ends.emplace_back(std::min(grown(fit, kUnbounded), bound_), fit.weight);
-    total += fit.weight;
-  }
-  if (total <= 0.5) return std::nullopt;
   std::ranges::sort(ends);
   const auto quantile = [&](double share) {
     double below = 0;
     for (const auto& [bytes, weight] : ends) {
       below += weight;
-      if (below >= share * total) return bytes;
+      if (below >= share) return bytes;
     }
     return ends.back().first;
   };

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "agent/analysis/curve.h"
+#include "agent/analysis/rates.h"
 
 namespace oomcast {
 
@@ -53,6 +53,8 @@ class Growth {
   };
 
  private:
+  void fit(const Rates& rates, double now, Process process);
+
   std::vector<Fit> fits_;
   double bound_ = kUnbounded;
   double lag_ = 0;

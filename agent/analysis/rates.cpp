@@ -1,14 +1,32 @@
 #include "agent/analysis/rates.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace oomcast {
 
+Curve averaged(std::span<const Dot> curve, size_t count) {
+  if (curve.size() < 4 * count) return thin(curve, count, &Dot::y);
+  const double width = (curve.back().t - curve.front().t) / static_cast<double>(count);
+  Curve means;
+  for (size_t cell = 1, next = 0; cell <= count; ++cell) {
+    const double end = curve.front().t + width * static_cast<double>(cell);
+    Dot sum;
+    double dots = 0;
+    for (; next < curve.size() && (curve[next].t <= end || cell == count); ++next, ++dots) {
+      sum = {sum.t + curve[next].t, sum.y + curve[next].y};
+    }
+    if (dots > 0) means.push_back({sum.t / dots, sum.y / dots});
+  }
+  return means;
+}
+
 Rates rates_of(std::span<const Dot> curve, size_t count) {
-  const Curve grid = thin(curve, count + 1, &Dot::y);
+  const Curve grid = averaged(curve, count + 1);
   Rates rates;
   if (grid.size() < 2) return rates;
+  rates.reserve(grid.size());
   // A sliver of an interval, as after a sample taken out of turn, has a wild rate: skip its dot.
   const double sliver =
       0.4 * (grid.back().t - grid.front().t) / static_cast<double>(grid.size() - 1);
@@ -33,9 +51,10 @@ Rates without_lone_jump(Rates rates) {
   const auto off = [&](size_t i) { return std::abs(rates[i].value - usual[i]); };
   for (size_t i = 0; i < count; ++i) {
     const size_t first = std::min(i - std::min(i, kNearby / 2), count - kNearby);
-    std::vector<double> nearby;
-    for (size_t j = first; j < first + kNearby; ++j) nearby.push_back(rates[j].value);
-    usual[i] = median(std::move(nearby));
+    std::array<double, kNearby> nearby{};
+    for (size_t j = 0; j < kNearby; ++j) nearby[j] = rates[first + j].value;
+    std::ranges::sort(nearby);
+    usual[i] = nearby[kNearby / 2];
     if (off(i) > off(worst)) worst = i;
   }
 

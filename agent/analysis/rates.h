@@ -19,6 +19,9 @@ struct Rate {
 };
 using Rates = std::vector<Rate>;
 
+// At most `count` dots; where there are plenty, each is the mean of those around it.
+Curve averaged(std::span<const Dot> curve, size_t count);
+
 // Over at most `count` intervals.
 Rates rates_of(std::span<const Dot> curve, size_t count);
 

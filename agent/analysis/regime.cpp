@@ -13,43 +13,54 @@ namespace {
 
 constexpr size_t kIntervals = 32;
 constexpr size_t kFewestAfter = 2;
-constexpr size_t kFewestForSlope = 4;
+constexpr double kFewestForSlope = 4;
 constexpr double kSigmas = 5;
-constexpr double kLeastChange = 0.35;  // of the larger of the two rates
+// Of the larger of the two rates. Growth that fades smoothly can look like a small drop.
+constexpr double kLeastRise = 0.35;
+constexpr double kLeastDrop = 0.6;
+
+// Sums over rates r at times t, weighted by their spans. Those of a stretch are the difference of
+// two running sums, which makes trying every cut linear.
+struct Sums {
+  double count = 0;
+  double w = 0;
+  double t = 0;
+  double r = 0;
+  double tt = 0;
+  double tr = 0;
+  double rr = 0;
+
+  [[nodiscard]] Sums with(double span, double time, double rate) const {
+    return {count + 1,
+            w + span,
+            t + span * time,
+            r + span * rate,
+            tt + span * time * time,
+            tr + span * time * rate,
+            rr + span * rate * rate};
+  }
+  Sums operator-(const Sums& b) const {
+    return {count - b.count, w - b.w, t - b.t, r - b.r, tt - b.tt, tr - b.tr, rr - b.rr};
+  }
+};
 
 // Least squares through a stretch of rates: sloped, so that a smooth bend is no change of regime.
 struct Stretch {
   Line line;
-  double squares = 0;
+  double squares;
   double parameters = 1;
-  double edge_variance = 1;  // of the line at either end, for residuals of variance 1
+  double edge_variance;  // of the line at either end, for residuals of variance 1
 
-  explicit Stretch(std::span<const Rate> rates) {
-    double total = 0;
-    for (const Rate& rate : rates) {
-      total += rate.span();
-      line.t += rate.span() * rate.middle();
-    }
-    line.t /= total;
-    line.y = mean_rate(rates);
-    const auto count = static_cast<double>(rates.size());
-    edge_variance = 1 / count;
-    if (rates.size() >= kFewestForSlope) {
-      double across = 0;
-      double along = 0;
-      for (const Rate& rate : rates) {
-        const double offset = rate.middle() - line.t;
-        across += rate.span() * offset * (rate.value - line.y);
-        along += rate.span() * offset * offset;
-      }
-      line.slope = across / along;
+  explicit Stretch(const Sums& s)
+      : line{s.t / s.w, s.r / s.w}, squares(s.rr - s.r * line.y), edge_variance(1 / s.count) {
+    if (s.count >= kFewestForSlope) {
+      const double across = s.tr - s.t * line.y;
+      line.slope = across / (s.tt - s.t * line.t);
+      squares -= line.slope * across;
       parameters = 2;
       edge_variance *= 4;
     }
-    for (const Rate& rate : rates) {
-      const double residual = rate.value - line.at(rate.middle());
-      squares += rate.span() * residual * residual;
-    }
+    squares = std::max(squares, 0.0);
   }
 };
 
@@ -61,36 +72,47 @@ struct Change {
 // The best place to cut the rates in two, leaving out `gap` of them there, if the cut is clear.
 std::optional<Change> best_cut(std::span<const Rate> rates, size_t gap) {
   if (rates.size() < kFewestAfter + gap + 2) return std::nullopt;
+  const double origin = rates.front().from;
+  std::vector<Sums> sums(1);
+  sums.reserve(rates.size() + 1);
+  for (const Rate& rate : rates)
+    sums.push_back(sums.back().with(rate.span(), rate.middle() - origin, rate.value));
   size_t best = 1;
   double least = std::numeric_limits<double>::infinity();
   for (size_t split = 1; split + gap + kFewestAfter <= rates.size(); ++split) {
     const double squares =
-        Stretch(rates.first(split)).squares + Stretch(rates.subspan(split + gap)).squares;
+        Stretch(sums[split]).squares + Stretch(sums.back() - sums[split + gap]).squares;
     if (squares < least) {
       least = squares;
       best = split;
     }
   }
 
-  const Stretch before(rates.first(best));
-  const Stretch after(rates.subspan(best + gap));
+  const Stretch before(sums[best]);
+  const Stretch after(sums.back() - sums[best + gap]);
   const double t = rates[best + gap].from;
   const auto count = static_cast<double>(rates.size());
   const double interval = (rates.back().to - rates.front().from) / count;
   const double variance =
       least / interval / (count - static_cast<double>(gap) - before.parameters - after.parameters);
   const double error = std::sqrt(variance * (before.edge_variance + after.edge_variance));
-  const double size = after.line.at(t) - before.line.at(t);
-  const double larger = std::max(std::abs(after.line.at(t)), std::abs(before.line.at(t)));
-  if (std::abs(size) <= std::max(kSigmas * error, kLeastChange * larger)) return std::nullopt;
+  const double size = after.line.at(t - origin) - before.line.at(t - origin);
+  const double larger =
+      std::max(std::abs(after.line.at(t - origin)), std::abs(before.line.at(t - origin)));
+  if (std::abs(size) <= std::max(kSigmas * error, (size > 0 ? kLeastRise : kLeastDrop) * larger))
+    return std::nullopt;
   return Change{t, size};
 }
 
 // A change in the middle of an interval gives that interval a rate that belongs to neither side.
 std::optional<Change> find_change(std::span<const Dot> curve) {
   const Rates rates = without_lone_jump(rates_of(curve, kIntervals));
-  const auto change = best_cut(rates, 0);
-  return change ? change : best_cut(rates, 1);
+  if (const auto change = best_cut(rates, 0)) return change;
+  if (const auto change = best_cut(rates, 1)) return change;
+  // Noise in the level can drown a stop in short intervals that is plain in long ones.
+  if (curve.size() <= 2 * kIntervals) return std::nullopt;
+  const auto coarse = best_cut(rates_of(curve, kIntervals / 3), 1);
+  return coarse && coarse->size < 0 ? coarse : std::nullopt;
 }
 
 // How far the curve has strayed, before time `until`, from a coarse outline of itself.
@@ -123,6 +145,8 @@ bool is_new(std::span<const Dot> curve, const Change& change, double material) {
 // A fresh change can hide behind an early one, which passes for noise, and in a long history inside
 // the last interval. So look at the whole, then ever closer at the end.
 std::optional<Change> find_new_change(std::span<const Dot> curve, double material) {
+  const auto [lowest, highest] = std::ranges::minmax(curve, {}, &Dot::y);
+  if (highest.y - lowest.y <= material / 2) return std::nullopt;
   const double now = curve.back().t;
   auto part = curve;
   for (int round = 0; round < 2 || part.size() > kIntervals + 1; ++round) {

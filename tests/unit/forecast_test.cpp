@@ -173,6 +173,16 @@ TEST_CASE("jobs that survive") {
                  Cause::none);
 }
 
+TEST_CASE("a bounded cache that fills under heavy noise ends its forecast") {
+  const Job job{[](double t) { return Usage{.workers = std::min(2 * t, 550.0) + noise(t, 50)}; }};
+  for (const auto& [t, state] : job.run(1200)) REQUIRE((t < 420 || !state.forecast.kill));
+}
+
+TEST_CASE("a cache that fills ever more slowly is not taken for a line") {
+  check_survives([](double x) { return Usage{.workers = 550 * (1 - std::exp(-7 * x))}; },
+                 Cause::worker_growth);
+}
+
 TEST_CASE("dying at epoch 70, three days in") {
   constexpr double kEpoch = 3700;
   const Job job{[](double t) {
