@@ -105,6 +105,7 @@ Cycle cycle_of(DomainPoints points, const std::vector<Peak>& peaks) {
   std::vector<double> swings;
   std::vector<double> ascents;  // how long the middle of each rise took
   std::vector<double> climbs;
+  std::vector<double> rests;  // the share of each cycle before its rise began
   std::vector<double> gaps;
   std::vector<double> onsets;
   for (size_t k = 0; k < peaks.size(); ++k) {
@@ -124,6 +125,11 @@ Cycle cycle_of(DomainPoints points, const std::vector<Peak>& peaks) {
     size_t low = half;
     while (low > peak.valley + 1 && points[low - 1].high > top - swing * 0.8) --low;
     ascents.push_back(points[near].t - points[low].t);
+    if (k > 0 && low > 0) {
+      const double start = points[peaks[k - 1].fallen].t;
+      const double length = points[peak.fallen].t - start;
+      rests.push_back((points[low].t - start) / length);
+    }
     const DomainPoint& below = points[half - std::min<size_t>(half, 1)];
     const double took = points[peak.top].high_t - below.t;
     if (took > 0) climbs.push_back((top - below.used) / took);
@@ -132,7 +138,7 @@ Cycle cycle_of(DomainPoints points, const std::vector<Peak>& peaks) {
 
   Cycle cycle{.swing = median(swings)};
   const double interval = interval_before(points, peaks.back().top);
-  const bool sudden = median(ascents) <= 0.2 * median(gaps);
+  const bool sudden = median(ascents) <= 0.2 * median(gaps) || median(rests) >= 0.6;
   cycle.shape = sudden ? Shape::spikes : Shape::sawtooth;
   cycle.climb = sudden ? 0 : median(climbs);
   // A tooth goes on rising for half an interval, on average, after its last sample.
@@ -264,6 +270,10 @@ bool repeats_last_rise(DomainPoints points, double material) {
   const auto peaks = find_peaks(points, std::max(deepest * 0.45, material));
   if (peaks.empty()) return false;
   const DomainPoint& top = points[peaks.back().top];
+  const double base = points[peaks.back().valley].low;
+  const double after =
+      std::ranges::min(points.subspan(peaks.back().fallen), {}, &DomainPoint::low).low;
+  if (top.high - after < (top.high - base) / 3) return false;  // a dip, not memory given back
   const double rise_took = points[peaks.back().fallen].t - points[peaks.back().valley].t;
   return points.back().t - points[peaks.back().fallen].t <= 1.5 * rise_took &&
          points.back().used <= top.high + kBreakout * deepest;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "agent/analysis/diagnosis.h"
 #include "agent/analysis/victim.h"
@@ -73,15 +74,32 @@ bool is_stuck(DomainPoints points, const DomainSample& sample) {
 
 }  // namespace
 
-// A job has started once its first workers appear; loading its data before that is no trend. On the
+// A job has started once its first workers are up; loading before that is no trend. Nor is the past
+// of an earlier job, which a new one can inherit with a cgroup or a reused device number. On the
 // host, where jobs come and go, a change of regime does the same work.
 void DomainTrack::note_startup(double t, const Occupants& occupants) {
-  const bool has_workers = std::ranges::any_of(occupants.members, [](const Member& member) {
-    return member.state->identity.role == Role::worker;
-  });
-  if (past_startup_ || !has_workers) return;
-  past_startup_ = true;
-  if (state_.sample.kind != DomainKind::host) began_ = t;
+  if (occupants.members.empty()) return;
+  const auto born = [](const Member& member) { return member.state->sample.key.start_ns; };
+  const bool new_job = born(occupants.members.front()) > youngest_ns_;
+  youngest_ns_ = born(occupants.members.back());
+  if (new_job) past_startup_ = workers_ready_ = false;
+
+  std::vector<double> starts;
+  bool ready = true;
+  for (const Member& member : occupants.members) {
+    if (member.state->identity.role != Role::worker) continue;
+    starts.push_back(to_seconds(born(member)));
+    ready = ready && member.state->sample.facts.worker_handlers;
+  }
+  bool fresh_start = new_job;
+  if (!starts.empty()) {
+    fresh_start |= !std::exchange(past_startup_, true);
+    // Spawned workers that load side by side are done when they are ready. Those that load one
+    // after another may not all fit, so their ramp stays evidence.
+    const bool side_by_side = starts.back() - starts.front() < (t - starts.front()) / 2;
+    if (ready && !std::exchange(workers_ready_, true)) fresh_start |= side_by_side;
+  }
+  if (fresh_start && state_.sample.kind != DomainKind::host) began_ = t;
 }
 
 // Whether to go on with the standing forecast, `last`, in place of what the evidence says now.
@@ -135,7 +153,8 @@ void DomainTrack::steady(Outlook& outlook) {
 }
 
 void DomainTrack::follow_episode(const Outlook& outlook, DomainPoints points) {
-  constexpr double kRemembered = 10;  // times as long as it lasted
+  constexpr double kLeastRemembered = 0.25;  // of what is in use
+  constexpr double kRemembered = 10;         // times as long as it lasted
   // Of what is in use. Every job warms up, so growth that is dying away must be larger to count.
   const double least_share = outlook.forecast.shape == Shape::saturating ? 0.3 : 0.1;
   const DomainPoint& now = points.back();
@@ -149,7 +168,8 @@ void DomainTrack::follow_episode(const Outlook& outlook, DomainPoints points) {
     const bool given_back = now.used < (episode_->base + episode_->top) / 2;
     const bool long_ago =
         now.t - episode_->until > kRemembered * (episode_->until - episode_->from);
-    if (given_back || long_ago || episode_->from < began_) episode_.reset();
+    const bool slight = episode_->top - episode_->base < kLeastRemembered * now.used;
+    if (slight || given_back || long_ago || episode_->from < began_) episode_.reset();
   }
 }
 

@@ -27,7 +27,8 @@ class DomainTrack {
   [[nodiscard]] const DomainState& state() const { return state_; }
   [[nodiscard]] std::optional<double> warned_since() const { return warned_since_; }
 
-  OOMCAST_FIELDS(history_, state_, began_, warned_since_, past_startup_, episode_, foreseen_at_)
+  OOMCAST_FIELDS(history_, state_, began_, warned_since_, past_startup_, episode_, foreseen_at_,
+                 youngest_ns_, workers_ready_)
 
  private:
   // A spell of growth worth explaining. It is remembered for a while after the growth stops.
@@ -51,8 +52,10 @@ class DomainTrack {
   double began_ = 0;  // points before this are no evidence
   std::optional<double> warned_since_;
   bool past_startup_ = false;
+  bool workers_ready_ = false;
   std::optional<Episode> episode_;
-  double foreseen_at_ = 0;  // when the evidence last gave a forecast
+  double foreseen_at_ = 0;           // when the evidence last gave a forecast
+  int64_t youngest_ns_ = INT64_MAX;  // the start of the newest process at the last sample
 };
 
 }  // namespace oomcast

@@ -35,7 +35,11 @@ double crest(DomainPoints points, double rate) {
   double next = points.back().used;
   for (size_t age = 0; age < std::min(points.size(), kRecent); ++age) {
     const DomainPoint& point = points[points.size() - 1 - age];
-    if (point.high > next) level = std::max(level, point.high + rate * (points.back().t - point.t));
+    // A peak between samples is known for one process only, and may have passed before others grew.
+    const double earlier =
+        age + 1 < points.size() ? points[points.size() - 2 - age].used : point.used;
+    const double top = std::max(point.used, point.high - std::max(point.used - earlier, 0.0));
+    if (top > next) level = std::max(level, top + rate * (points.back().t - point.t));
     next = point.used;
   }
   return level;

@@ -19,14 +19,15 @@ int64_t now_ns() {
   return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
 }
 
-// The kernel memory that a cgroup's processes are sure to hold: page tables, and for each thread a
-// stack and a task structure.
+// The most kernel memory that a cgroup's processes plausibly pin: page tables, a stack for each
+// thread, and the records of each process's mappings and files.
 int64_t kernel_memory_held(const KernelReading& reading, const DomainSample& domain) {
   constexpr int64_t kPerThread = int64_t{32} << 10;
+  constexpr int64_t kPerProcess = int64_t{1} << 20;
   int64_t bytes = 0;
   for (const TaskReading& task : reading.table) {
     if (contains(domain, task.sample)) {
-      bytes += task.sample.memory.page_tables + task.threads * kPerThread;
+      bytes += task.sample.memory.page_tables + task.threads * kPerThread + kPerProcess;
     }
   }
   return bytes;
