@@ -130,9 +130,22 @@ def show(report: Json) -> None:
 
 
 def torch_facts(python: str) -> tuple[str, int]:
-    """The version, and the MiB that importing it takes."""
-    code = "import torch; print(torch.__version__, open('/proc/self/status').read())"
+    """The version, and the MiB that importing it takes.
+
+    This also caches torch's libraries, outside the job's cgroup. A job that must hold its own code
+    under its limit can thrash there for minutes before it is killed, which makes a dull demo.
+    """
+    code = (
+        "import torch; print(torch.__version__, open('/proc/self/status').read())\n"
+        "torch.nn.Linear(16, 1)(torch.rand(512, 16)).sum().backward()\n"
+        "print(open('/proc/self/maps').read())"
+    )
     words = subprocess.check_output([python, "-c", code], text=True).split()
+    for path in {Path(word) for word in words if word.startswith("/")}:
+        if path.is_file():
+            with path.open("rb") as library:
+                while library.read(MIB):
+                    pass
     return words[0], int(words[words.index("RssAnon:") + 1]) // 1024
 
 

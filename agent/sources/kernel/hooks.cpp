@@ -30,6 +30,7 @@ struct Probe {
   std::vector<Hooks> alternatives;
 };
 
+constexpr const char* kKernelBtf = "/sys/kernel/btf/vmlinux";
 constexpr std::string_view kTableHook = "iter/task";
 
 const std::vector<Probe>& optional_probes() {
@@ -91,7 +92,10 @@ class Loader {
       : options_(options), gfp_(read_gfp_flags(types)) {}
 
   [[nodiscard]] Result<Skeleton> load_and_attach(const std::set<std::string>& hooks) const {
-    Skeleton skeleton(oomcast_bpf__open());
+    // Naming the BTF keeps libbpf from searching modules for the types that this kernel lacks,
+    // which would need CAP_SYS_ADMIN.
+    const bpf_object_open_opts how{.sz = sizeof(how), .btf_custom_path = kKernelBtf};
+    Skeleton skeleton(oomcast_bpf__open_opts(&how));
     if (!skeleton) return fail_errno("cannot open the embedded probes", errno);
     configure(*skeleton);
     bpf_program* program = nullptr;
@@ -155,7 +159,7 @@ bool names_hook(std::string_view name, std::string_view hook) {
 
 Result<AttachedHooks> attach_hooks(const HookOptions& options) {
   libbpf_set_print(forward_libbpf_log);
-  const Btf types(btf__load_vmlinux_btf(), btf__free);
+  const Btf types(btf__parse_raw(kKernelBtf), btf__free);
   if (!types) {
     return fail("this kernel publishes no BTF at /sys/kernel/btf/vmlinux",
                 "use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount /sys in a container");
