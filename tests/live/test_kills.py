@@ -22,7 +22,7 @@ def kill_one(own_cgroup):
 
 def test_the_victim_is_not_the_process_that_allocated(agent, own_cgroup):
     with own_cgroup.child(100 * MIB) as cgroup:
-        puppet = Puppet(cgroup, "fork name big alloc 70 pause end pause sleep 1500 leak 8")
+        puppet = Puppet(cgroup, "fork name big alloc 70 pause end pause leak 20")
         (big,) = {puppet.paused(), puppet.paused()} - {puppet.pid}
         agent.fresh()
         assert agent.metric("oom_kills_total", workload="puppet") == 0
@@ -32,15 +32,25 @@ def test_the_victim_is_not_the_process_that_allocated(agent, own_cgroup):
     assert (report["kind"], report["limit_bytes"]) == ("cgroup", 100 * MIB)
     assert (report["victim"]["pid"], report["victim"]["comm"]) == (big, "big")
     assert 69 * MIB <= report["victim"]["rss_anon_bytes"] < 72 * MIB
-    assert report["trigger_pid"] == report["culprit"]["pid"] == puppet.pid
-    assert report["domain"]["diagnosis"]["cause"] == "main_growth"
-    assert report["warning_seconds"] > 0
-    assert any(moment["seconds_to_kill"] for moment in report["history"])
+    assert report["trigger_pid"] == puppet.pid
     when = datetime.fromisoformat(report["time"].replace("Z", "+00:00"))
     assert abs((datetime.now(timezone.utc) - when).total_seconds()) < 120
     assert json.loads((agent.state / "kills" / f"{report['id']}.json").read_text()) == report
     agent.fresh()
     assert agent.metric("oom_kills_total", workload="puppet") == 1
+
+
+@pytest.mark.host_only
+def test_the_report_has_the_culprit_and_what_was_forecast(agent, own_cgroup):
+    with own_cgroup.child(140 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "fork alloc 90 pause end sleep 1500 leak 12")
+        big = puppet.paused()
+        (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+    assert report["victim"]["pid"] == report["domain"]["forecast"]["victim_pid"] == big
+    assert report["culprit"]["pid"] == puppet.pid
+    assert report["domain"]["diagnosis"]["cause"] == "main_growth"
+    assert report["warning_seconds"] > 0
+    assert any(moment["seconds_to_kill"] for moment in report["history"])
 
 
 def test_oom_score_adj_decides_the_victim(agent, own_cgroup):
