@@ -25,7 +25,7 @@ constexpr double kPaceDrift = 0.01;
 // Log-odds against each kind of bend, compared with a steady rate. Only COW is expected to fade.
 constexpr double kFadePenalty = 3;
 constexpr double kSettlePenalty = 6;
-constexpr double kSpeedUpPenalty = -0.5;
+constexpr double kSpeedUpPenalty = 0.5;
 constexpr double kCowPenalty = -0.5;
 constexpr double kPoolsPenalty = 3.5;
 
