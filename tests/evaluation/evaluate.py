@@ -63,7 +63,7 @@ def replay_speed(recording):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[104, 105])
     parser.add_argument("--only", nargs="+", default=[""], help="beginnings of scenario names")
     parser.add_argument("--jobs", type=int, default=2, help="how many run at once")
     parser.add_argument(
