@@ -41,9 +41,9 @@ def trainer(rank, method, workers):
     faulthandler.enable()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     multiprocessing.get_context("fork").Process(target=log_forever, args=(rank,)).start()
+    time.sleep(0.5)  # a fork counts as a starting worker for its first 250 ms
     announce("trainer", rank)
     options = {"multiprocessing_context": method, "worker_init_fn": Announce(rank)}
-    time.sleep(0.5)
     for _ in DataLoader(Samples(), num_workers=workers, **(options if workers else {})):
         time.sleep(0.05)
 
