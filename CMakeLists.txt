@@ -77,8 +77,7 @@ target_compile_definitions(oomcast_commands PUBLIC OOMCAST_VERSION="${PROJECT_VE
 add_executable(oomcast agent/main.cpp)
 target_link_libraries(oomcast PRIVATE oomcast_commands CLI11::CLI11)
 
-include(GNUInstallDirs)
-install(TARGETS oomcast)
+include(cmake/Packaging.cmake OPTIONAL)
 
 if(OOMCAST_TESTS)
   add_subdirectory(tests)
