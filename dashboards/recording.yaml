@@ -1,0 +1,41 @@
+# Prometheus recording rules for the fleet dashboard; see docs/scale.md. They make a few series a
+# job and a node, and read no process series, so they work with any --process-series.
+groups:
+  - name: oomcast-fleet
+    rules:
+      # Each job's time left, with the kind and cause of its own limit that runs out first.
+      # A limit that it shares with other jobs, or the host's, gives kind="shared" and no cause.
+      - record: workload:oomcast_seconds_to_kill:min
+        expr: |
+          oomcast_workload_seconds_to_kill
+          * ignoring (kind, cause) group_left (kind, cause) group without (cgroup, device, shape) (
+            bottomk without (kind, cgroup, device, shape, cause) (1,
+              (oomcast_domain_seconds_to_kill{workload!=""} and oomcast_domain_runs_out_first == 1)
+              * ignoring (shape, cause) group_left (cause) oomcast_domain_info
+            )
+          )
+          or ignoring (kind, cause)
+          label_replace(oomcast_workload_seconds_to_kill, "kind", "shared", "", "")
+
+      # The share in use, swap included, of the fullest limit that is the job's alone.
+      - record: workload:oomcast_used:max_ratio
+        expr: |
+          max without (kind, cgroup, device) (
+            1 - oomcast_domain_headroom_bytes{workload!=""}
+              / (oomcast_domain_limit_bytes + oomcast_domain_swap_limit_bytes)
+          )
+
+      # When the latest kill happened, with its victim and cause.
+      - record: workload:oomcast_last_oom_kill:timestamp_seconds
+        expr: |
+          oomcast_last_oom_kill_info
+          * ignoring (process, cause, kind) group_left () oomcast_last_oom_kill_timestamp_seconds
+
+      - record: instance:oomcast_probes_missing:count
+        expr: sum without (probe) (1 - oomcast_probe_attached)
+
+      - record: instance:oomcast_lost_events:rate5m
+        expr: sum without (ring) (rate(oomcast_lost_events_total[5m]))
+
+      - record: instance:oomcast_sample_duration_seconds:mean5m
+        expr: rate(oomcast_sample_duration_seconds_total[5m]) / (rate(oomcast_samples_total[5m]) > 0)
