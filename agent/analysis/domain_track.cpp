@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
-#include <utility>
 
 #include "agent/analysis/diagnosis.h"
 #include "agent/analysis/victim.h"
@@ -74,34 +73,6 @@ bool is_stuck(DomainPoints points, const DomainSample& sample) {
 
 }  // namespace
 
-// A job has started once its first workers are up; loading before that is no trend. Nor is the past
-// of an earlier job, which a new one can inherit with a cgroup or a reused device number. On the
-// host, where jobs come and go, a change of regime does the same work.
-void DomainTrack::note_startup(double t, const Occupants& occupants) {
-  if (occupants.members.empty()) return;
-  const auto born = [](const Member& member) { return member.state->sample.key.start_ns; };
-  const bool new_job = born(occupants.members.front()) > youngest_ns_;
-  youngest_ns_ = born(occupants.members.back());
-  if (new_job) past_startup_ = workers_ready_ = false;
-
-  std::vector<double> starts;
-  bool ready = true;
-  for (const Member& member : occupants.members) {
-    if (member.state->identity.role != Role::worker) continue;
-    starts.push_back(to_seconds(born(member)));
-    ready = ready && member.state->sample.facts.worker_handlers;
-  }
-  bool fresh_start = new_job;
-  if (!starts.empty()) {
-    fresh_start |= !std::exchange(past_startup_, true);
-    // Spawned workers that load side by side are done when they are ready. Those that load one
-    // after another may not all fit, so their ramp stays evidence.
-    const bool side_by_side = starts.back() - starts.front() < (t - starts.front()) / 2;
-    if (ready && !std::exchange(workers_ready_, true)) fresh_start |= side_by_side;
-  }
-  if (fresh_start && state_.sample.kind != DomainKind::host) began_ = t;
-}
-
 // Whether to go on with the standing forecast, `last`, in place of what the evidence says now.
 bool DomainTrack::keeps_counting(const Outlook& outlook, const Countdown& last, double stood_since,
                                  double passed) const {
@@ -152,31 +123,11 @@ void DomainTrack::steady(Outlook& outlook) {
   if (kill) foreseen_at_ = now.t;
 }
 
-void DomainTrack::follow_episode(const Outlook& outlook, DomainPoints points) {
-  constexpr double kLeastRemembered = 0.25;  // of what is in use
-  constexpr double kRemembered = 10;         // times as long as it lasted
-  // Of what is in use. Every job warms up, so growth that is dying away must be larger to count.
-  const double least_share = outlook.forecast.shape == Shape::saturating ? 0.3 : 0.1;
-  const DomainPoint& now = points.back();
-  const double base = since(points, outlook.since).front().used;
-  const double risen = outlook.forecast.swing
-                           ? outlook.forecast.bytes_per_second * (now.t - outlook.since)
-                           : now.used - base;
-  if (outlook.growing && (outlook.forecast.kill || risen > least_share * now.used)) {
-    episode_ = {outlook.since, now.t, base, now.used};
-  } else if (episode_ && !outlook.forecast.kill && !state_.thrashing) {
-    const bool given_back = now.used < (episode_->base + episode_->top) / 2;
-    const bool long_ago =
-        now.t - episode_->until > kRemembered * (episode_->until - episode_->from);
-    const bool slight = episode_->top - episode_->base < kLeastRemembered * now.used;
-    if (slight || given_back || long_ago || episode_->from < began_) episode_.reset();
-  }
-}
-
 const DomainState& DomainTrack::add(double t, const DomainSample& sample,
                                     const Occupants& occupants) {
   state_.sample = sample;
-  note_startup(t, occupants);
+  // On the host, where jobs come and go, a change of regime does the same work.
+  if (startup_.begins_afresh(t, occupants) && sample.kind != DomainKind::host) began_ = t;
   history_.push(measure(t, sample, occupants));
   const DomainPoints evidence = since(points(), began_);
 
@@ -190,14 +141,15 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
   state_.workloads.assign(workloads.begin(), workloads.end());
   state_.thrashing = is_stuck(points(), sample);
 
-  const bool starting = !past_startup_ && points().size() < 2 * kStartupPoints;
+  const bool starting = !startup_.has_workers && evidence.size() < 2 * kStartupPoints;
   Outlook outlook = look_ahead(
       evidence, {still_shared, reserve_of(sample, occupants), warned_since_.has_value(), starting});
   steady(outlook);
   if (state_.thrashing && (sample.high > 0 || sample.kill_disabled)) outlook.forecast.kill.reset();
-  const bool young = points().size() < kStartupPoints && !occupants.members.empty();
+  const bool young =
+      !occupants.members.empty() && since(points(), startup_.job_seen_at).size() < kStartupPoints;
   if (outlook.forecast.shape == Shape::unknown && young) outlook.forecast.shape = Shape::startup;
-  follow_episode(outlook, evidence);
+  episode_ = next_episode(episode_, outlook, evidence, began_, state_.thrashing);
 
   const auto growth_since = episode_ ? std::optional(episode_->from) : std::nullopt;
   state_.forecast = outlook.forecast;

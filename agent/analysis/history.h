@@ -16,7 +16,6 @@ template <typename Point, size_t kPerLevel>
 class History {
  public:
   static constexpr int kLevels = 20;
-  static constexpr size_t kMostPoints = kLevels * kPerLevel;
 
   void push(const Point& point) {
     points_.push_back(point);

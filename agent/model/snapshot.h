@@ -10,17 +10,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
-// Lists a struct's stored fields, for the codec.
-#define OOMCAST_FIELDS(...)           \
-  auto fields() {                     \
-    return std::tie(__VA_ARGS__);     \
-  }                                   \
-  [[nodiscard]] auto fields() const { \
-    return std::tie(__VA_ARGS__);     \
-  }
+#include "agent/model/fields.h"
 
 namespace oomcast {
 

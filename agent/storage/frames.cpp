@@ -74,16 +74,15 @@ Result<FrameReader> FrameReader::open(const std::filesystem::path& path, const F
     return fail(fmt::format("{}: byte 0: this is not an oomcast {}", path.c_str(), format.name));
   }
   FrameReader reader(path, std::move(fd));
-  reader.version_ = format.version;
   reader.cut_off_ = header->size() < kFileHeader;
   if (reader.cut_off_) return reader;
 
-  reader.version_ = word_at(*header, format.magic.size());
+  const uint32_t version = word_at(*header, format.magic.size());
   reader.end_ = kFileHeader;
-  if (reader.version_ == 0 || reader.version_ > format.version) {
+  if (version == 0 || version > format.version) {
     return fail(
         fmt::format("{}: byte 8: {} format version {}, but this oomcast reads versions 1 to {}",
-                    path.c_str(), format.name, reader.version_, format.version),
+                    path.c_str(), format.name, version, format.version),
         "open it with a newer oomcast");
   }
   return reader;

@@ -51,7 +51,6 @@ class FrameReader {
   [[nodiscard]] std::string place() const;
   [[nodiscard]] uint64_t whole_bytes() const { return end_; }
   [[nodiscard]] bool cut_off() const { return cut_off_; }
-  [[nodiscard]] uint32_t version() const { return version_; }
 
  private:
   FrameReader(std::filesystem::path path, Fd fd);
@@ -62,7 +61,6 @@ class FrameReader {
   std::filesystem::path path_;
   Fd fd_;
   std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> stream_;
-  uint32_t version_ = 0;
   uint64_t start_ = 0;
   uint64_t end_ = 0;
   uint64_t count_ = 0;

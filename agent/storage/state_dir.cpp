@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/model/fields.h"
 #include "agent/storage/codec.h"
 
 namespace oomcast {
@@ -21,8 +22,7 @@ struct SavedAnalysis {
   std::string boot_id;
   std::string state;
 
-  auto fields() { return std::tie(boot_id, state); }
-  [[nodiscard]] auto fields() const { return std::tie(boot_id, state); }
+  OOMCAST_FIELDS(boot_id, state)
 };
 
 std::vector<fs::path> list(const fs::path& folder, std::string_view suffix) {
