@@ -34,6 +34,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(tomlplusplus REQUIRED)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
@@ -66,11 +67,16 @@ oomcast_library(storage agent/storage
                 PUBLIC oomcast_base oomcast_model PRIVATE PkgConfig::zstd ZLIB::ZLIB)
 oomcast_library(identity agent/identity PUBLIC oomcast_base oomcast_model)
 oomcast_library(analysis agent/analysis PUBLIC oomcast_identity)
+oomcast_library(net agent/net PUBLIC oomcast_base PRIVATE PkgConfig::curl)
+oomcast_library(kubernetes agent/kubernetes
+                PUBLIC oomcast_net oomcast_identity Threads::Threads
+                PRIVATE nlohmann_json::nlohmann_json)
 oomcast_library(exporters exporters
                 PUBLIC oomcast_base oomcast_model
                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd PkgConfig::prometheus)
 oomcast_library(commands agent/commands
-                PUBLIC oomcast_analysis oomcast_exporters oomcast_sources oomcast_storage
+                PUBLIC oomcast_analysis oomcast_exporters oomcast_kubernetes oomcast_sources
+                       oomcast_storage
                 PRIVATE tomlplusplus::tomlplusplus Threads::Threads)
 target_compile_definitions(oomcast_commands PUBLIC OOMCAST_VERSION="${PROJECT_VERSION}")
 

@@ -51,8 +51,7 @@ Response Api::handle(std::string_view path) const {
   if (!view.state && path != "/healthz") return {.status = 503, .body = "no sample yet\n"};
   if (is_check) return {.body = "ok\n"};
   if (path == "/metrics") {
-    return {.content_type = kExposition,
-            .body = metrics_text(*view.state, view.stats, max_series_)};
+    return {.content_type = kExposition, .body = metrics_text(*view.state, view.stats, metrics_)};
   }
   return {.content_type = kJson, .body = status_json(*view.state) + "\n"};
 }

@@ -9,6 +9,7 @@
 
 #include "agent/model/state.h"
 #include "exporters/http_server.h"
+#include "exporters/metrics.h"
 
 namespace oomcast {
 
@@ -18,8 +19,8 @@ using ReportTexts = std::map<std::string, std::shared_ptr<const std::string>>;
 class Api {
  public:
   // With no new state for `stale_after`, the agent reports itself unhealthy.
-  Api(size_t max_series, std::chrono::nanoseconds stale_after)
-      : max_series_(max_series), stale_after_(stale_after) {}
+  Api(MetricsOptions metrics, std::chrono::nanoseconds stale_after)
+      : metrics_(metrics), stale_after_(stale_after) {}
 
   void publish(std::shared_ptr<const NodeState> state, const AgentStats& stats);
   void publish_reports(ReportTexts reports);
@@ -36,7 +37,7 @@ class Api {
     Clock::time_point published = Clock::now();
   };
 
-  size_t max_series_;
+  MetricsOptions metrics_;
   std::chrono::nanoseconds stale_after_;
   mutable std::mutex mutex_;
   View view_;

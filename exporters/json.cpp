@@ -33,8 +33,12 @@ Json each(const std::vector<T>& items, Convert convert) {
   return list;
 }
 
-Json text_or_null(const std::string& text) {
+Json text_or_null(std::string_view text) {
   return text.empty() ? Json() : Json(text);
+}
+
+void add_placement(Json& out, const Workload& workload) {
+  for (const auto& [name, value] : placement_labels(workload)) out[name] = text_or_null(value);
 }
 
 Json ref_json(const ProcessRef& process) {
@@ -46,7 +50,7 @@ Json ref_json(const ProcessRef& process) {
   out["rank"] = maybe(who.rank);
   out["worker"] = who.role == Role::worker ? Json(who.slot) : Json();
   out["workload"] = text_or_null(who.workload.name);
-  out["hpc_job"] = text_or_null(who.workload.hpc_job);
+  add_placement(out, who.workload);
   return out;
 }
 
@@ -146,6 +150,7 @@ Json domain_json(const DomainState& domain) {
   out["cgroup"] = printable(sample.cgroup);
   out["device"] = text_or_null(device_name(sample));
   out["workloads"] = each(domain.workloads, [](const Workload& w) { return w.name; });
+  add_placement(out, common_to(domain));
   out["limit_bytes"] = sample.limit;
   out["unreclaimable_bytes"] = sample.unreclaimable();
   out["anon_bytes"] = sample.anon;

@@ -3,9 +3,11 @@
 
 #include <sys/sysmacros.h>
 
+#include <array>
 #include <string>
+#include <utility>
 
-#include "agent/model/snapshot.h"
+#include "agent/model/state.h"
 
 namespace oomcast {
 
@@ -13,6 +15,49 @@ namespace oomcast {
 inline std::string device_name(const DomainSample& domain) {
   if (domain.kind != DomainKind::shm) return {};
   return std::to_string(major(domain.id)) + ":" + std::to_string(minor(domain.id));
+}
+
+using Placement = std::array<std::pair<const char*, std::string_view>, 5>;
+
+// Label names and values; a value is empty where it does not apply.
+inline Placement placement_labels(const Workload& workload) {
+  return {{{"namespace", workload.in.name_space},
+           {"pod", workload.in.pod},
+           {"container", workload.in.container},
+           {"hpc_job", workload.hpc_job},
+           {"hpc_step", workload.hpc_step}}};
+}
+
+// What all of a domain's workloads have in common, each part only with the wider one before it.
+inline Workload common_to(const DomainState& domain) {
+  if (domain.sample.kind == DomainKind::host || domain.workloads.empty()) return {};
+  Workload common = domain.workloads.front();
+  if (domain.workloads.size() > 1) common.name.clear();
+  for (const Workload& other : domain.workloads) {
+    if (other.in.name_space != common.in.name_space) common.in = {};
+    if (other.in.pod != common.in.pod) common.in = {common.in.name_space};
+    if (other.in.container != common.in.container) common.in.container.clear();
+    if (other.hpc_job != common.hpc_job) common.hpc_job.clear();
+    if (common.hpc_job.empty() || other.hpc_step != common.hpc_step) common.hpc_step.clear();
+  }
+  return common;
+}
+
+// "train.py in pod team/bert-0", "train.py in job 4711". Empty for an unwatched process of no job.
+inline std::string workload_name(const Workload& workload) {
+  std::string place;
+  if (!workload.in.pod.empty()) {
+    place = "pod " + workload.in.name_space + "/" + workload.in.pod;
+  } else if (!workload.hpc_job.empty()) {
+    place = "job " + workload.hpc_job;
+  }
+  return workload.name + (workload.name.empty() || place.empty() ? "" : " in ") + place;
+}
+
+// "rank 0 worker 2 (pid 4312) of train.py".
+inline std::string full_name(const ProcessRef& process) {
+  const std::string workload = workload_name(process.identity.workload);
+  return describe(process) + (workload.empty() ? "" : " of " + workload);
 }
 
 }  // namespace oomcast

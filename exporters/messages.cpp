@@ -12,39 +12,36 @@ namespace {
 // Under this, a further "it has halved" is of no use to anyone.
 constexpr double kShortestReminder = 10;
 
+}  // namespace
+
 std::string explanation(const Diagnosis& diagnosis) {
-  return fmt::format("Cause: {}. {} {}", name_of(diagnosis.cause), diagnosis.evidence,
-                     diagnosis.remedy);
+  return std::string(trim(fmt::format("Cause: {}. {} {}", name_of(diagnosis.cause),
+                                      diagnosis.evidence, diagnosis.remedy)));
 }
 
-std::string warning(const DomainState& domain, const Countdown& kill, bool explain) {
+std::string warning(const DomainState& domain, const Countdown& kill, std::string_view place) {
   const Forecast& forecast = domain.forecast;
-  return fmt::format("{} runs out in {} ({} to {}), {} growth{}.{}", domain_name(domain),
+  return fmt::format("{} runs out in {} ({} to {}), {} growth{}.", place,
                      format_duration(kill.seconds), format_duration(kill.earliest),
                      format_duration(kill.latest), name_of(forecast.shape),
-                     forecast.victim ? "; likely victim: " + describe(*forecast.victim) : "",
-                     explain ? " " + explanation(domain.diagnosis) : "");
+                     forecast.victim ? "; likely victim: " + describe(*forecast.victim) : "");
 }
 
-std::string obituary(const KillReport& report, const ProcessState& victim) {
-  const std::string& workload = victim.identity.workload.name;
-  return fmt::format("OOM kill: {}{}, RSS {}, when {} ran out; {}", describe(ref_of(victim)),
-                     workload.empty() ? "" : " of " + workload,
-                     format_bytes(static_cast<double>(victim.sample.memory.rss())),
-                     report.kind == DomainKind::host ? "the host" : "cgroup " + report.cgroup,
+std::string obituary(const KillReport& report, const ProcessState& victim, std::string_view place) {
+  return fmt::format("OOM kill: {}, RSS {}, when {} ran out; {}", full_name(ref_of(victim)),
+                     format_bytes(static_cast<double>(victim.sample.memory.rss())), place,
                      report.warning_seconds
                          ? "forecast " + format_duration(*report.warning_seconds) + " ahead"
                          : "not forecast");
 }
-
-}  // namespace
 
 std::string domain_name(const DomainState& domain) {
   if (domain.sample.kind == DomainKind::host) return "the host";
   const std::string name = domain.sample.kind == DomainKind::shm
                                ? "/dev/shm " + device_name(domain.sample)
                                : "cgroup " + printable(domain.sample.cgroup);
-  return domain.workloads.size() == 1 ? name + " (" + domain.workloads.front().name + ")" : name;
+  const std::string workload = workload_name(common_to(domain));
+  return workload.empty() ? name : name + " (" + workload + ")";
 }
 
 std::vector<Message> Narrator::tell(const NodeState& state) {
@@ -55,7 +52,8 @@ std::vector<Message> Narrator::tell(const NodeState& state) {
   for (const KillReport& report : state.new_reports) {
     if (std::exchange(last_report_, report.id) != report.id) victims_told_ = 0;
     for (; victims_told_ < report.victims.size(); ++victims_told_) {
-      say(true, obituary(report, report.victims[victims_told_]));
+      say(true, obituary(report, report.victims[victims_told_],
+                         report.kind == DomainKind::host ? "the host" : "cgroup " + report.cgroup));
     }
   }
 
@@ -73,7 +71,8 @@ std::vector<Message> Narrator::tell(const NodeState& state) {
     } else if (const auto& kill = domain.forecast.kill) {
       const bool news = !known || last.thrashing || last.cause != domain.diagnosis.cause;
       if (news || (kill->seconds < last.seconds / 2 && last.seconds > kShortestReminder)) {
-        say(true, warning(domain, *kill, news));
+        say(true, warning(domain, *kill, domain_name(domain)) +
+                      (news ? " " + explanation(domain.diagnosis) : ""));
         last = {kill->seconds, domain.diagnosis.cause};
       }
       told[key] = last;

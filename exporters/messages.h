@@ -16,6 +16,11 @@ struct Message {
 
 std::string domain_name(const DomainState& domain);
 
+// `place` names the domain. These three may hold foreign text.
+std::string explanation(const Diagnosis& diagnosis);
+std::string warning(const DomainState& domain, const Countdown& kill, std::string_view place);
+std::string obituary(const KillReport& report, const ProcessState& victim, std::string_view place);
+
 // Speaks when a forecast appears, halves or goes, when its cause changes, and at each kill.
 class Narrator {
  public:

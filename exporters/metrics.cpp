@@ -15,7 +15,10 @@ double flag(bool value) {
 }
 
 Labels labels_of(const Workload& workload, Labels labels = {}) {
-  return with(with(std::move(labels), "workload", workload.name), "hpc_job", workload.hpc_job);
+  labels = with(std::move(labels), "workload", workload.name);
+  for (const auto& [name, value] : placement_labels(workload))
+    labels = with(std::move(labels), name, value);
+  return labels;
 }
 
 Labels labels_of(const Identity& who) {
@@ -29,8 +32,7 @@ Labels labels_of(const DomainState& domain) {
   Labels labels = with({}, "kind", name_of(domain.sample.kind));
   labels = with(std::move(labels), "cgroup", domain.sample.cgroup);
   labels = with(std::move(labels), "device", device_name(domain.sample));
-  if (domain.sample.kind == DomainKind::host || domain.workloads.size() != 1) return labels;
-  return labels_of(domain.workloads.front(), std::move(labels));
+  return labels_of(common_to(domain), std::move(labels));
 }
 
 void add_workload(SeriesSet& set, const Workload& workload, const WorkloadState& state) {
@@ -40,6 +42,12 @@ void add_workload(SeriesSet& set, const Workload& workload, const WorkloadState&
   if (state.last_kill_unix_ns) {
     set.add("last_oom_kill_timestamp_seconds", "When the latest OOM kill happened.", labels,
             to_seconds(*state.last_kill_unix_ns));
+  }
+  if (state.last_victim) {
+    const Labels kill = with(with(labels, "process", describe(*state.last_victim)), "cause",
+                             name_of(state.last_cause));
+    set.add("last_oom_kill_info", "The latest OOM kill's victim and cause, and what ran out.",
+            with(kill, "kind", name_of(state.last_kind)), 1.0);
   }
   for (const auto& [role, bytes] : state.max_rss) {
     set.add("workload_max_rss_bytes", "Highest MaxRSS of any process of a role, ended or not.",
@@ -58,6 +66,14 @@ void add_forecast(SeriesSet& set, const Labels& labels, const DomainState& domai
   if (forecast.plateau) {
     set.add("domain_plateau_bytes", "Where use is expected to level off.", labels,
             *forecast.plateau);
+  }
+  if (const auto& culprit = domain.diagnosis.culprit) {
+    set.add("domain_culprit_info", "The process with the largest part in the growth.",
+            with(labels, "process", full_name(*culprit)), 1.0);
+  }
+  if (forecast.victim && (forecast.kill || domain.thrashing)) {
+    set.add("domain_victim_info", "The process that the kernel is expected to kill.",
+            with(labels, "process", full_name(*forecast.victim)), 1.0);
   }
   if (!forecast.kill) return;
   set.add("domain_seconds_to_kill", "Forecast time until the domain runs out.", labels,
@@ -155,14 +171,51 @@ void add_agent(SeriesSet& set, const NodeState& state, const AgentStats& stats) 
           to_seconds(state.unix_ns));
   set.add("write_failures_total", "Failed writes of reports, state or the recording.", {},
           stats.failed_writes);
+  if (!stats.cluster) return;
+  set.add("kubernetes_connected", "1 while the watch on this node's pods is open.", {},
+          flag(stats.cluster->connected));
+  constexpr std::string_view kEvents = "Kubernetes Events, by what became of them.";
+  set.add("kubernetes_events_total", kEvents, with({}, "outcome", "sent"),
+          stats.cluster->events_sent);
+  set.add("kubernetes_events_total", kEvents, with({}, "outcome", "failed"),
+          stats.cluster->events_failed);
+  set.add("kubernetes_events_total", kEvents, with({}, "outcome", "suppressed"),
+          stats.cluster->events_suppressed);
+}
+
+std::map<Workload, double> soonest_kills(const NodeState& state) {
+  std::map<Workload, double> soonest;
+  for (const DomainState& domain : state.domains) {
+    const auto& kill = domain.forecast.kill;
+    if (!kill) continue;
+    for (const Workload& workload : domain.workloads) {
+      double& seconds = soonest.try_emplace(workload, kill->seconds).first->second;
+      seconds = std::min(seconds, kill->seconds);
+    }
+  }
+  return soonest;
+}
+
+bool has_series(const ProcessState& process, ProcessSeries which) {
+  const Role role = process.identity.role;
+  return which == ProcessSeries::all ||
+         (which == ProcessSeries::trainers && (role == Role::trainer || role == Role::launcher));
 }
 
 }  // namespace
 
-std::string metrics_text(const NodeState& state, const AgentStats& stats, size_t max_series) {
+std::string metrics_text(const NodeState& state, const AgentStats& stats,
+                         const MetricsOptions& options) {
+  const size_t max_series = options.max_series;
+  const auto soonest = soonest_kills(state);
   SeriesSet set;
   for (const auto& [workload, workload_state] : state.workloads) {
     add_workload(set, workload, workload_state);
+    if (const auto kill = soonest.find(workload); kill != soonest.end()) {
+      set.add("workload_seconds_to_kill",
+              "The soonest forecast of a domain that holds the workload.", labels_of(workload),
+              kill->second);
+    }
     set.commit(max_series);
   }
   for (const DomainState& domain : state.domains) {
@@ -172,7 +225,8 @@ std::string metrics_text(const NodeState& state, const AgentStats& stats, size_t
   // Labels belong to the live process that has them, else to the last one that did.
   std::set<Identity> exported;
   const auto add_once = [&](const ProcessState& process) {
-    if (exported.insert(process.identity).second) add_process(set, process);
+    if (has_series(process, options.processes) && exported.insert(process.identity).second)
+      add_process(set, process);
     set.commit(max_series);
   };
   std::ranges::for_each(state.processes, add_once);

@@ -7,8 +7,16 @@
 
 namespace oomcast {
 
+enum class ProcessSeries : uint8_t { all, trainers, none };
+
+struct MetricsOptions {
+  size_t max_series = 50000;
+  ProcessSeries processes = ProcessSeries::all;
+};
+
 // Series of workloads, then domains, then processes are added until `max_series` is reached. The
 // agent's own few series are always there.
-std::string metrics_text(const NodeState& state, const AgentStats& stats, size_t max_series);
+std::string metrics_text(const NodeState& state, const AgentStats& stats,
+                         const MetricsOptions& options);
 
 }  // namespace oomcast

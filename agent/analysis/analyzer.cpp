@@ -5,6 +5,7 @@
 
 #include "agent/analysis/precedence.h"
 #include "agent/base/units.h"
+#include "agent/identity/placement.h"
 
 namespace oomcast {
 namespace {
@@ -48,7 +49,7 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
   std::vector<KillReport> reports;
   for (const KillEvent& kill : snapshot.kills) {
     if (!victims_.emplace(kill.victim.key, kill.time_ns).second) continue;
-    ProcessState victim{.sample = kill.victim};
+    ProcessState victim{.sample = kill.victim, .identity = {placement_of(kill.victim, snapshot)}};
     const auto& watched = snapshot.processes;
     const auto found = std::ranges::find(watched, kill.victim.key, &ProcessSample::key);
     if (found != watched.end()) {
@@ -65,6 +66,12 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
 
     DomainTrack* track = track_of(kill);
     reporter_.add(snapshot, kill, victim, track, processes_, reports);
+    const KillReport& report = reports.back();
+    if (report.victims.size() == 1 || !workload.last_victim) {
+      workload.last_victim = ref_of(victim);
+      workload.last_cause = report.domain ? report.domain->diagnosis.cause : Cause::unknown;
+      workload.last_kind = report.kind;
+    }
     if (track != nullptr) track->note_kill(to_seconds(time_ns_));
   }
   return reports;
@@ -110,7 +117,7 @@ Occupants Analyzer::track_processes(const Snapshot& snapshot,
   neighbours_.clear();
   neighbours_.reserve(snapshot.neighbours.size());
   for (const ProcessSample& sample : snapshot.neighbours) {
-    neighbours_.push_back({.sample = sample});
+    neighbours_.push_back({.sample = sample, .identity = {placement_of(sample, snapshot)}});
     everyone.neighbours.push_back({&neighbours_.back(), &carry_over(sample)});
   }
   process_tracks_ = std::move(tracks);

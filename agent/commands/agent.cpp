@@ -8,12 +8,15 @@
 #include <csignal>
 
 #include "agent/analysis/analyzer.h"
-#include "agent/commands/commands.h"
+#include "agent/base/units.h"
+#include "agent/commands/agent_options.h"
 #include "agent/commands/preflight.h"
 #include "agent/commands/report_keeper.h"
+#include "agent/identity/placement.h"
 #include "agent/storage/codec.h"
 #include "agent/storage/recording.h"
 #include "exporters/messages.h"
+#include "exporters/pod_events.h"
 
 namespace oomcast {
 namespace {
@@ -55,14 +58,17 @@ Analyzer restore_analyzer(const StateDir& dir, const std::string& boot_id) {
 class Agent {
  public:
   Agent(const AgentOptions& options, const StateDir& dir, std::optional<Recorder> recorder,
-        Sampler& sampler)
+        Sampler& sampler, std::unique_ptr<Cluster> cluster)
       : options_(options),
         dir_(dir),
         recorder_(std::move(recorder)),
         sampler_(sampler),
+        cluster_(std::move(cluster)),
+        events_(to_seconds(options.event_horizon.count()),
+                [](const std::string& cgroup) { return ids_in_cgroup(cgroup).pod_uid; }),
         analyzer_(restore_analyzer(dir, boot_id_)),
         reports_(dir, options.max_kill_reports),
-        api_(options.max_series, 3 * options.interval + seconds(30)) {
+        api_(options.metrics, 3 * options.interval + seconds(30)) {
     analyzer_.keep_ended_for(options.keep_ended.count());
     api_.publish_reports(reports_.texts());
   }
@@ -71,9 +77,11 @@ class Agent {
 
   void step() {
     const auto began = Clock::now();
-    const auto snapshot = sampler_.sample();
+    auto snapshot = sampler_.sample();
     if (sample_problems_.check(snapshot.map([](const auto&) {}))) {
+      if (cluster_) cluster_->name_containers(*snapshot);
       analyse(*snapshot);
+      if (cluster_) tell_cluster();
       ++stats_.samples;
     } else {
       ++stats_.failed_samples;
@@ -133,6 +141,13 @@ class Agent {
                    "raise it"));
   }
 
+  void tell_cluster() {
+    if (options_.kubernetes.events) {
+      for (PodEvent& event : events_.plan(*state_)) cluster_->post(std::move(event));
+    }
+    stats_.cluster.emplace(cluster_->stats()).events_suppressed = events_.suppressed();
+  }
+
   void save() {
     note_write(save_problems_, dir_.save_analysis(boot_id_, encode(analyzer_)));
     saved_ = Clock::now();
@@ -146,6 +161,8 @@ class Agent {
   const StateDir& dir_;
   std::optional<Recorder> recorder_;
   Sampler& sampler_;
+  std::unique_ptr<Cluster> cluster_;  // null outside Kubernetes
+  EventPlanner events_;
   std::string boot_id_ = Procfs().boot_id();
   Analyzer analyzer_;
   ReportKeeper reports_;
@@ -177,6 +194,8 @@ Result<> run_agent(const AgentOptions& options) {
     if (!opened) return tl::unexpected(opened.error());
     recorder = std::move(*opened);
   }
+  auto cluster = options.kubernetes.node.empty() ? nullptr : Cluster::start(options.kubernetes);
+  if (!cluster) return tl::unexpected(cluster.error());
   const auto sampler = Sampler::open(options.sampler);
   if (!sampler) return tl::unexpected(sampler.error());
   for (const ProbeStatus& probe : (*sampler)->probes().health().probes) {
@@ -186,7 +205,7 @@ Result<> run_agent(const AgentOptions& options) {
   }
   stand_last_in_line();
 
-  Agent agent(options, *dir, std::move(recorder), **sampler);
+  Agent agent(options, *dir, std::move(recorder), **sampler, std::move(*cluster));
   agent.step();
   const auto server = HttpServer::start(std::move(listener->socket),
                                         [&](auto path) { return agent.api().handle(path); });

@@ -5,7 +5,9 @@
 #include <string>
 
 #include "agent/base/log.h"
+#include "agent/kubernetes/cluster.h"
 #include "agent/sources/sampler.h"
+#include "exporters/metrics.h"
 
 namespace oomcast {
 
@@ -15,10 +17,15 @@ struct AgentOptions {
   std::chrono::nanoseconds keep_ended = std::chrono::seconds(30);
   std::string state_dir = "/var/lib/oomcast";
   std::string record;
-  size_t max_series = 50000;
+  MetricsOptions metrics;
   size_t max_kill_reports = 200;
   log::Level log_level = log::Level::info;
   SamplerOptions sampler;
+  KubernetesOptions kubernetes;
+  std::chrono::nanoseconds event_horizon = std::chrono::hours(24);
 };
+
+// Runs until SIGTERM or SIGINT.
+Result<> run_agent(const AgentOptions& options);
 
 }  // namespace oomcast

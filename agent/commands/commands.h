@@ -1,22 +1,16 @@
-// The subcommands, once their options are parsed.
+// The subcommands.
 #pragma once
 
-#include <string>
+#include <vector>
 
-#include "agent/base/error.h"
-#include "agent/commands/agent_options.h"
+#include "agent/commands/flags.h"
 
 namespace oomcast {
 
-// Runs until SIGTERM or SIGINT.
-Result<> run_agent(const AgentOptions& options);
+Subcommand agent_command();
+Subcommand replay_command();
 
-struct ReplayOptions {
-  std::string file;
-  bool json = false;   // one status object a sample
-  bool kills = false;  // one kill report a line
-};
-
-Result<> run_replay(const ReplayOptions& options);
+// In the order of the help.
+std::vector<Subcommand> all_commands();
 
 }  // namespace oomcast

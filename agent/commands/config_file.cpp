@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "agent/base/file.h"
+
 namespace oomcast {
 namespace {
 
@@ -49,6 +51,35 @@ Result<std::vector<Setting>> parse_config(std::string_view text) {
   }
   std::ranges::sort(settings, {}, &Setting::line);
   return settings;
+}
+
+Flag config_file_flag(std::string& path) {
+  return text_flag("--config", "FILE", path,
+                   "TOML file of flag = value lines; flags given here win");
+}
+
+Result<> apply_config(const std::string& path, const Subcommand& command,
+                      const std::set<std::string>& given) {
+  const auto text = read_file(path);
+  if (!text) return fail_in("--config", text.error(), "give the path of a readable file");
+  const auto settings = parse_config(*text);
+  if (!settings) return fail_in(path, settings.error());
+  for (const Setting& setting : *settings) {
+    const std::string place = fmt::format("{}: line {}", path, setting.line);
+    const auto flag = std::ranges::find(command.flags, "--" + setting.name, &Flag::name);
+    if (flag == command.flags.end()) {
+      return fail(fmt::format("{}: unknown key '{}'", place, setting.name),
+                  "the keys are the flags of `oomcast " + command.name + " --help`");
+    }
+    if (given.contains(flag->name)) continue;
+    if (setting.values.size() > 1 && !flag->repeats)
+      return fail(place + ": " + flag->name + " takes one value, not a list");
+    for (const std::string& value : setting.values) {
+      if (auto taken = flag->take(value); !taken)
+        return fail_in(place + ": " + flag->name, taken.error());
+    }
+  }
+  return {};
 }
 
 }  // namespace oomcast

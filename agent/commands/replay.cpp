@@ -14,6 +14,17 @@
 namespace oomcast {
 namespace {
 
+constexpr const char* kNotes = R"(Examples:
+  oomcast replay node.oomcast
+  oomcast replay --json node.oomcast | jq '.domains[].forecast'
+  oomcast replay --kills node.oomcast)";
+
+struct ReplayOptions {
+  std::string file;
+  bool json = false;
+  bool kills = false;
+};
+
 class Printer {
  public:
   explicit Printer(const ReplayOptions& options) : options_(options) {}
@@ -78,8 +89,6 @@ Result<> replay(FrameReader& reader, Printer& printer) {
   }
 }
 
-}  // namespace
-
 Result<> run_replay(const ReplayOptions& options) {
   auto reader = FrameReader::open(options.file, kRecordingFormat);
   if (!reader) return tl::unexpected(reader.error());
@@ -93,6 +102,22 @@ Result<> run_replay(const ReplayOptions& options) {
                printable(options.file), reader->whole_bytes());
   }
   return {};
+}
+
+}  // namespace
+
+Subcommand replay_command() {
+  const auto options = std::make_shared<ReplayOptions>();
+  Flag kills = switch_flag("--kills", options->kills, "Print the kill reports, one a line");
+  kills.excludes = "--json";
+  return {
+      .name = "replay",
+      .summary = "Run the analysis again on a recording",
+      .notes = kNotes,
+      .flags = {text_flag("FILE", "FILE", options->file, "A file written by --record"),
+                switch_flag("--json", options->json, "Print the status at each sample, one a line"),
+                kills},
+      .run = [options](auto) { return run_replay(*options).map([] { return 0; }); }};
 }
 
 }  // namespace oomcast

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "agent/base/text.h"
+#include "agent/identity/placement.h"
 #include "agent/identity/slots.h"
 
 namespace oomcast {
@@ -110,18 +111,33 @@ bool founds_workload(const Node& node) {
   return node.role() == Role::launcher || !node.facts().rank;
 }
 
-void found_workload(Node& node, std::set<Workload>& taken) {
+// Names arrive from the API server a little late, and are kept if it goes away.
+bool is_news(const Container& now, const Container& known) {
+  return (!now.pod.empty() && now.pod != known.pod) ||
+         (!now.container.empty() && now.container != known.container);
+}
+
+// A container runtime or slurmstepd may be watched itself; what it starts is a job of its own.
+bool has_moved_out(const Node& node, const Snapshot& snapshot) {
+  if (node.sample->cgroup == node.parent->sample->cgroup) return false;
+  return placement_of(*node.sample, snapshot) != placement_of(*node.parent->sample, snapshot);
+}
+
+void found_workload(Node& node, const Workload& place, std::set<Workload>& taken) {
   const ProcessFacts& facts = node.facts();
   const std::string program = printable(facts.program.empty() ? facts.comm : facts.program);
   node.member.founded_as = program.empty() ? "unnamed" : program;
   Workload& workload = node.member.identity.workload;
   if (node.before != nullptr && node.before->founded_as == node.member.founded_as) {
     workload = node.before->identity.workload;
-    return;
+    if (!is_news(place.in, workload.in) && place.hpc_job == workload.hpc_job &&
+        place.hpc_step == workload.hpc_step)
+      return;
   }
-  workload = {node.member.founded_as, facts.hpc_job};
-  const bool srun_task =
-      !facts.hpc_job.empty() && facts.rank;  // the tasks of a job are one workload
+  workload = place;
+  workload.name = node.member.founded_as;
+  // The tasks of a step are one workload.
+  const bool srun_task = !place.hpc_job.empty() && facts.rank;
   for (int copy = 2; !taken.insert(workload).second && !srun_task; ++copy) {
     workload.name = node.member.founded_as + "#" + std::to_string(copy);
   }
@@ -151,7 +167,7 @@ std::vector<Node> link(const Snapshot& snapshot,
   return nodes;
 }
 
-void place(Node& node, int64_t now_ns, std::set<Workload>& taken) {
+void place(Node& node, const Snapshot& snapshot, std::set<Workload>& taken) {
   if (node.parent == nullptr && node.before != nullptr && node.before->founded_as.empty()) {
     node.member = *node.before;  // an orphan stays what it was
     return;
@@ -161,9 +177,11 @@ void place(Node& node, int64_t now_ns, std::set<Workload>& taken) {
     node.owner = above == Role::helper || above == Role::other ? node.parent->owner : node.parent;
     node.member.identity.workload = node.parent->member.identity.workload;
   }
-  node.member.identity.role = role_of(node, now_ns);
+  node.member.identity.role = role_of(node, snapshot.time_ns);
   node.member.identity.rank = rank_of(node);
-  if (founds_workload(node)) found_workload(node, taken);
+  if (founds_workload(node) || has_moved_out(node, snapshot)) {
+    found_workload(node, placement_of(*node.sample, snapshot), taken);
+  }
 }
 
 }  // namespace
@@ -179,7 +197,7 @@ std::vector<Identity> Roster::identify(const Snapshot& snapshot) {
   std::vector<Identity> identities;
   std::vector<bool> keeps_slot;
   for (Node& node : nodes) {
-    place(node, snapshot.time_ns, taken);
+    place(node, snapshot, taken);
     Identity& identity = identities.emplace_back(node.member.identity);
     if (node.before != nullptr) identity.slot = node.before->identity.slot;
     keeps_slot.push_back(node.before != nullptr && identity == node.before->identity);

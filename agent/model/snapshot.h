@@ -7,6 +7,7 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,9 +48,10 @@ struct ProcessFacts {
   bool spawned_rank = false;     // started by torch.multiprocessing.spawn
   std::optional<int32_t> rank;   // from the environment
   std::string hpc_job;
+  std::string hpc_step;
 
   OOMCAST_FIELDS(comm, program, command, torch, forked, worker_handlers, spawned_rank, rank,
-                 hpc_job)
+                 hpc_job, hpc_step)
 };
 
 struct ProcessMemory {
@@ -154,6 +156,16 @@ struct SourceHealth {
                  processes_over_cap)
 };
 
+// Kubernetes names. Outside a pod there is at most `container`, a short id.
+struct Container {
+  std::string name_space;
+  std::string pod;
+  std::string container;
+
+  auto operator<=>(const Container&) const = default;  // NOLINT(modernize-use-nullptr)
+  OOMCAST_FIELDS(name_space, pod, container)
+};
+
 struct Snapshot {
   int64_t time_ns = 0;
   int64_t unix_ns = 0;                    // for display only
@@ -162,8 +174,9 @@ struct Snapshot {
   std::vector<DomainSample> domains;
   std::vector<KillEvent> kills;
   SourceHealth health;
+  std::map<std::string, Container> containers;  // by cgroup, as far as the API server has told
 
-  OOMCAST_FIELDS(time_ns, unix_ns, processes, neighbours, domains, kills, health)
+  OOMCAST_FIELDS(time_ns, unix_ns, processes, neighbours, domains, kills, health, containers)
 };
 
 // Whether cgroup `path` is `ancestor` or lies below it.

@@ -66,9 +66,11 @@ constexpr std::string_view name_of(Cause cause) {
 struct Workload {
   std::string name;
   std::string hpc_job;
+  std::string hpc_step;
+  Container in;
 
   auto operator<=>(const Workload&) const = default;  // NOLINT(modernize-use-nullptr)
-  OOMCAST_FIELDS(name, hpc_job)
+  OOMCAST_FIELDS(name, hpc_job, hpc_step, in)
 };
 
 // No two live processes have equal identities.
@@ -185,9 +187,12 @@ struct WorkloadState {
   int64_t seen_ns = 0;
   int64_t oom_kills = 0;
   std::optional<int64_t> last_kill_unix_ns;
-  std::map<Role, int64_t> max_rss;  // the highest of any process, ended ones included
+  std::map<Role, int64_t> max_rss;        // the highest of any process, ended ones included
+  std::optional<ProcessRef> last_victim;  // of a group kill, the kernel's choice
+  Cause last_cause = Cause::unknown;
+  DomainKind last_kind = DomainKind::host;
 
-  OOMCAST_FIELDS(seen_ns, oom_kills, last_kill_unix_ns, max_rss)
+  OOMCAST_FIELDS(seen_ns, oom_kills, last_kill_unix_ns, max_rss, last_victim, last_cause, last_kind)
 };
 
 // A moment before a kill, with what was forecast then.
@@ -226,6 +231,22 @@ struct NodeState {
   std::vector<KillReport> new_reports;  // a group kill's report comes again if it gains victims
 };
 
+// A Kubernetes Event for the pod that `cgroup` belongs to.
+struct PodEvent {
+  std::string cgroup;
+  std::string reason;
+  std::string message;
+  bool warning = true;
+  int64_t unix_ns = 0;
+};
+
+struct ClusterStats {
+  bool connected = false;
+  int64_t events_sent = 0;
+  int64_t events_failed = 0;
+  int64_t events_suppressed = 0;
+};
+
 // The agent's own figures, which are no part of the analysis.
 struct AgentStats {
   std::string version;
@@ -233,6 +254,7 @@ struct AgentStats {
   int64_t failed_samples = 0;
   int64_t failed_writes = 0;
   double sample_seconds = 0;
+  std::optional<ClusterStats> cluster;
 };
 
 inline ProcessRef ref_of(const ProcessState& process) {

@@ -29,6 +29,7 @@ void copy_program(const ProcessFacts& from, ProcessFacts& to) {
   to.torch = from.torch;
   to.rank = from.rank;
   to.hpc_job = from.hpc_job;
+  to.hpc_step = from.hpc_step;
 }
 
 }  // namespace

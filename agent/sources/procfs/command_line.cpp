@@ -105,6 +105,8 @@ void apply_environment(std::string_view environment, ProcessFacts& facts) {
   }
   const auto job = number("SLURM_JOB_ID=");
   facts.hpc_job = job ? std::to_string(*job) : "";
+  const auto step = number("SLURM_STEP_ID=");
+  facts.hpc_step = job && step ? std::to_string(*step) : "";
 }
 
 }  // namespace oomcast

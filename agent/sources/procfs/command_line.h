@@ -16,8 +16,8 @@ struct Program {
 // `cmdline` is /proc/PID/cmdline.
 Program parse_command_line(std::string_view cmdline);
 
-// `environment` is /proc/PID/environ. Only RANK, SLURM_PROCID, LOCAL_RANK and SLURM_JOB_ID are
-// taken, and only where they are numbers.
+// `environment` is /proc/PID/environ. Only RANK, SLURM_PROCID, LOCAL_RANK, SLURM_JOB_ID and
+// SLURM_STEP_ID are taken, and only where they are numbers.
 void apply_environment(std::string_view environment, ProcessFacts& facts);
 
 }  // namespace oomcast

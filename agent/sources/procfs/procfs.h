@@ -17,7 +17,7 @@ class Procfs {
 
   // These two take the target's mmap lock, so they are asked once per process, not per sample.
   [[nodiscard]] Result<bool> maps_torch(int32_t pid) const;
-  // Sets program, command, rank and hpc_job. False if the process is gone or in mid-exec.
+  // Sets program, command, rank and the Slurm ids. False if the process is gone or in mid-exec.
   bool read_program(int32_t pid, ProcessFacts& facts) const;
 
   // The /dev/shm of the process's own mount namespace, if that is a tmpfs with a size.

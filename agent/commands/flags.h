@@ -1,0 +1,55 @@
+// Subcommands and their flags as plain data, from which the parser, the config file, the shell
+// completions and the man page are all made.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "agent/base/error.h"
+
+namespace oomcast {
+
+struct Flag {
+  std::string name;   // "--listen"; without dashes, a required argument
+  std::string value;  // "HOST:PORT"; empty for a switch
+  std::string help;
+  std::function<Result<>(const std::string&)> take;  // stores the text, or says what is wrong
+  std::string initial;                               // the default, for the help
+  std::vector<std::string> choices;                  // for completion
+  std::string excludes;                              // an earlier flag
+  bool repeats = false;
+};
+
+struct Subcommand {
+  std::string name;
+  std::string summary;
+  std::string notes;  // follow the flags in the help
+  std::vector<Flag> flags;
+  // Gets the words after `--` and returns the exit status. It owns what the flags store into.
+  std::function<Result<int>(std::span<const std::string>)> run;
+  bool reads_config = false;
+  bool wraps_command = false;  // it needs `-- CMD...`
+};
+
+Flag switch_flag(std::string name, bool& value, std::string help);
+Flag text_flag(std::string name, std::string kind, std::string& value, std::string help);
+Flag count_flag(std::string name, size_t& value, std::string help);
+Flag duration_flag(std::string name, std::chrono::nanoseconds& value, std::string_view least,
+                   std::string_view most, std::string help);
+
+// `take` gets the index of the choice.
+Flag choice_flag(std::string name, std::vector<std::string> choices, size_t initial,
+                 std::function<void(size_t)> take, std::string help);
+
+// For an enum or a bool whose values are in the order of `choices`.
+template <typename T>
+Flag choice_flag(std::string name, std::vector<std::string> choices, T& value, std::string help) {
+  return choice_flag(
+      std::move(name), std::move(choices), static_cast<size_t>(value),
+      [&value](size_t index) { value = static_cast<T>(index); }, std::move(help));
+}
+
+}  // namespace oomcast
