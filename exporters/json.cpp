@@ -84,6 +84,7 @@ Json process_json(const ProcessState& process) {
   out["minor_faults"] = sample.minor_faults;
   out["major_faults"] = sample.major_faults;
   out["cow_copied_bytes"] = maybe(sample.cow_copied);
+  out["cow_estimated"] = sample.cow_estimated;
   out["mmap_bytes"] = maybe(sample.mappings, [](const Mappings& m) { return m.bytes[0]; });
   out["mappings"] = maybe(sample.mappings, mappings_json);
   out["counted_from_start"] = sample.counted_from_start;
@@ -152,6 +153,7 @@ Json domain_json(const DomainState& domain) {
   out["workloads"] = each(domain.workloads, [](const Workload& w) { return w.name; });
   add_placement(out, common_to(domain));
   out["limit_bytes"] = sample.limit;
+  out["limit_enforced"] = !sample.advisory;
   out["unreclaimable_bytes"] = sample.unreclaimable();
   out["anon_bytes"] = sample.anon;
   out["shmem_bytes"] = sample.shmem;
@@ -221,7 +223,8 @@ std::string kill_report_json(const KillReport& report) {
   out["cgroup"] = printable(report.cgroup);
   out["limit_bytes"] = report.limit;
   out["group_kill"] = report.group;
-  out["trigger_pid"] = report.trigger_pid;
+  out["trigger_pid"] = report.trigger_pid != 0 ? Json(report.trigger_pid) : Json();
+  out["witness"] = name_of(report.witness);
   out["victim"] = process_json(report.victims.front());
   out["victims"] = each(report.victims, process_json);
   out["culprit"] =

@@ -28,7 +28,10 @@ std::string warning(const DomainState& domain, const Countdown& kill, std::strin
 }
 
 std::string obituary(const KillReport& report, const ProcessState& victim, std::string_view place) {
-  return fmt::format("OOM kill: {}, RSS {}, when {} ran out; {}", full_name(ref_of(victim)),
+  return fmt::format("{}{}, RSS {}, when {} ran out; {}",
+                     nth(report.witness, "OOM kill: ", "OOM kill, most likely of ",
+                         "The recording stops short, most likely in an OOM kill: "),
+                     full_name(ref_of(victim)),
                      format_bytes(static_cast<double>(victim.sample.memory.rss())), place,
                      report.warning_seconds
                          ? "forecast " + format_duration(*report.warning_seconds) + " ahead"

@@ -34,6 +34,32 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
   return state;
 }
 
+std::optional<KillReport> Analyzer::presume_kill(const Snapshot& last) const {
+  constexpr double kIntervals = 3;  // sampling falters as the limit nears
+  constexpr double kNearlyFull = 0.02;
+  const double interval = to_seconds(last.next_due_ns - last.time_ns);
+  for (const auto& [key, track] : domain_tracks_) {
+    const DomainState& domain = track.state();
+    const auto& [kill, victim] = std::tie(domain.forecast.kill, domain.forecast.victim);
+    const bool due = (kill && kill->earliest <= kIntervals * interval) || domain.thrashing ||
+                     static_cast<double>(domain.sample.headroom()) <
+                         kNearlyFull * static_cast<double>(domain.sample.limit);
+    if (!due || !victim || domain.sample.advisory || track.points().back().t < to_seconds(time_ns_))
+      continue;
+    const auto found =
+        std::ranges::find(processes_, victim->pid, [](auto& p) { return p.sample.key.pid; });
+    if (found == processes_.end()) continue;
+    std::vector<KillReport> reports;
+    KillReporter().add(
+        last,
+        {.time_ns = last.next_due_ns, .domain = key.kind, .cgroup = key.cgroup, .group = true},
+        *found, &track, processes_, reports);
+    reports.front().witness = Witness::silence;
+    return reports.front();
+  }
+  return std::nullopt;
+}
+
 // Of two cgroups that had the same path, the one seen last.
 DomainTrack* Analyzer::track_of(const KillEvent& kill) {
   DomainTrack* found = nullptr;

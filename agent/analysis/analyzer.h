@@ -15,6 +15,9 @@ class Analyzer {
   // Snapshots come in time order, from one boot.
   NodeState add(const Snapshot& snapshot);
 
+  // The kill that best explains why no sample came after `last`, if a domain was about to run out.
+  [[nodiscard]] std::optional<KillReport> presume_kill(const Snapshot& last) const;
+
   // For how long ended processes stay in the state.
   void keep_ended_for(int64_t nanoseconds) { keep_ended_ns_ = nanoseconds; }
 

@@ -78,6 +78,7 @@ void KillReporter::add(const Snapshot& snapshot, const KillEvent& kill, const Pr
   report.limit = kill.limit;
   report.group = kill.group;
   report.trigger_pid = kill.trigger_pid;
+  report.witness = kill.victim_inferred ? Witness::counter : Witness::probe;
   report.victims = {victim};
   if (track != nullptr) add_context(report, to_seconds(kill.time_ns), *track, processes);
   group_.reset();

@@ -2,12 +2,10 @@
 
 #include <cstdio>
 
-#include "agent/analysis/analyzer.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "agent/commands/commands.h"
-#include "agent/storage/codec.h"
-#include "agent/storage/recording.h"
+#include "agent/commands/playback.h"
 #include "exporters/json.h"
 #include "exporters/messages.h"
 
@@ -29,8 +27,8 @@ class Printer {
  public:
   explicit Printer(const ReplayOptions& options) : options_(options) {}
 
-  void print(const NodeState& state) {
-    if (samples_++ == 0) first_unix_ns_ = state.unix_ns;
+  void print(const NodeState& state, bool is_sample = true) {
+    if (is_sample && samples_++ == 0) first_unix_ns_ = state.unix_ns;
     last_unix_ns_ = state.unix_ns;
     for (const KillReport& report : state.new_reports) {
       // A group kill's report can come again with more victims, so each waits for the next.
@@ -72,35 +70,17 @@ class Printer {
   int64_t last_unix_ns_ = 0;
 };
 
-Result<> replay(FrameReader& reader, Printer& printer) {
-  Analyzer analyzer;
-  while (true) {
-    const auto read = read_entry(reader);
-    if (!read) return tl::unexpected(read.error());
-    const std::optional<RecordingEntry>& entry = *read;
-    if (!entry) return {};
-    if (const auto* snapshot = std::get_if<Snapshot>(&*entry)) {
-      printer.print(analyzer.add(*snapshot));
-      continue;
-    }
-    auto restored = decode<Analyzer>(std::get<RunStart>(*entry).state);
-    if (!restored) return fail_in(reader.place() + ": damaged", restored.error());
-    analyzer = std::move(*restored);
-  }
-}
-
 Result<> run_replay(const ReplayOptions& options) {
-  auto reader = FrameReader::open(options.file, kRecordingFormat);
-  if (!reader) return tl::unexpected(reader.error());
   Printer printer(options);
-  const auto done = replay(*reader, printer);
+  const auto played = play(options.file, [&](const NodeState& state) { printer.print(state); });
+  if (!played) return tl::unexpected(played.error());
+  if (const auto& kill = played->last_kill; kill && !options.json)
+    printer.print({.unix_ns = kill->unix_ns, .new_reports = {*kill}}, false);
   printer.finish();
   if (std::fflush(stdout) != 0) return fail_errno("cannot write the output", errno);
-  if (!done) return fail(done.error().cause, "the samples before it were replayed");
-  if (reader->cut_off()) {
-    fmt::print(stderr, "oomcast: {} is cut off after byte {}; every whole sample was replayed\n",
-               printable(options.file), reader->whole_bytes());
-  }
+  if (!played->outcome)
+    return fail(played->outcome.error().cause, "the samples before it were replayed");
+  if (!played->note.empty()) fmt::print(stderr, "oomcast: {}\n", printable(played->note));
   return {};
 }
 

@@ -91,9 +91,10 @@ struct ProcessSample {
   bool counted_from_start = false;  // else cow_copied and mappings are lower bounds
   uint64_t shm_id = 0;              // DomainSample::id of its /dev/shm; 0 if unknown
   std::optional<int64_t> end_ns;    // set in the last snapshot that lists the process
+  bool cow_estimated = false;       // from smaps, where there are no probes to count
 
   OOMCAST_FIELDS(key, parent, facts, cgroup, memory, oom_score_adj, minor_faults, major_faults,
-                 cow_copied, inherited, mappings, counted_from_start, shm_id, end_ns)
+                 cow_copied, inherited, mappings, counted_from_start, shm_id, end_ns, cow_estimated)
 };
 
 enum class DomainKind : uint8_t { cgroup, host, shm, last = shm };
@@ -114,13 +115,14 @@ struct DomainSample {
   int64_t refaulted = 0;   // cumulative: pages evicted and read again
   int64_t high = 0;        // memory.high, which throttles and never kills; 0 if unset
   bool kill_disabled = false;
+  bool advisory = false;  // a figure that the user gave, which nothing enforces
 
   [[nodiscard]] int64_t unreclaimable() const { return anon + shmem + kernel + locked; }
   [[nodiscard]] int64_t used() const { return unreclaimable() + swap; }
   [[nodiscard]] int64_t capacity() const { return limit + swap_limit; }
   [[nodiscard]] int64_t headroom() const { return capacity() > used() ? capacity() - used() : 0; }
   OOMCAST_FIELDS(kind, cgroup, id, limit, anon, shmem, kernel, locked, page_cache, swap, swap_limit,
-                 refaulted, high, kill_disabled)
+                 refaulted, high, kill_disabled, advisory)
 };
 
 struct KillEvent {
@@ -131,9 +133,11 @@ struct KillEvent {
   int64_t limit = 0;
   int32_t trigger_pid = 0;  // whose allocation failed
   int32_t trigger_tid = 0;
-  bool group = false;  // under memory.oom.group
+  bool group = false;            // under memory.oom.group
+  bool victim_inferred = false;  // a counter showed the kill, and this process went at that time
 
-  OOMCAST_FIELDS(time_ns, victim, domain, cgroup, limit, trigger_pid, trigger_tid, group)
+  OOMCAST_FIELDS(time_ns, victim, domain, cgroup, limit, trigger_pid, trigger_tid, group,
+                 victim_inferred)
 };
 
 struct ProbeStatus {
@@ -175,8 +179,11 @@ struct Snapshot {
   std::vector<KillEvent> kills;
   SourceHealth health;
   std::map<std::string, Container> containers;  // by cgroup, as far as the API server has told
+  // From a recorder that shares the job's fate: when its next sample is due. 0 in its last one.
+  int64_t next_due_ns = 0;
 
-  OOMCAST_FIELDS(time_ns, unix_ns, processes, neighbours, domains, kills, health, containers)
+  OOMCAST_FIELDS(time_ns, unix_ns, processes, neighbours, domains, kills, health, containers,
+                 next_due_ns)
 };
 
 // Whether cgroup `path` is `ancestor` or lies below it.

@@ -205,6 +205,17 @@ struct Moment {
   std::optional<Countdown> forecast;
 };
 
+// How a kill is known.
+enum class Witness : uint8_t {
+  probe,
+  counter,  // the kill is a fact, the victim an inference
+  silence,  // the recording stops where one was due
+  last = silence
+};
+constexpr std::string_view name_of(Witness witness) {
+  return nth(witness, "probe", "counter", "silence");
+}
+
 struct KillReport {
   std::string id;  // sorts by time
   int64_t unix_ns = 0;
@@ -212,7 +223,8 @@ struct KillReport {
   std::string cgroup;
   int64_t limit = 0;
   bool group = false;
-  int32_t trigger_pid = 0;
+  int32_t trigger_pid = 0;  // 0 if unknown
+  Witness witness = Witness::probe;
   std::vector<ProcessState> victims;      // the kernel's choice comes first
   std::optional<DomainState> domain;      // at the last sample before; empty if it was not watched
   std::optional<double> warning_seconds;  // for how long a kill had been forecast without a break

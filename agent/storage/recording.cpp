@@ -64,6 +64,11 @@ Result<> Recorder::append(const Snapshot& snapshot,
   return fail_in(path_.string(), written.error(), "recording resumes when it can");
 }
 
+bool is_being_recorded(const std::filesystem::path& path) {
+  const Fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return fd && flock(fd.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 Result<std::optional<RecordingEntry>> read_entry(FrameReader& reader) {
   auto frame = reader.next();
   if (!frame) return tl::unexpected(frame.error());

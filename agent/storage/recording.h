@@ -37,6 +37,9 @@ class Recorder {
   bool in_run_ = false;
 };
 
+// Whether a recorder has the file open now.
+bool is_being_recorded(const std::filesystem::path& path);
+
 struct RunStart {
   std::string state;
 };
