@@ -54,14 +54,15 @@ groups:
             {{- end }}
           runbook_url: docs/alerts.md#oomcastkillpredicted
 
+      # A tooth climbs through the last tenth in sight of a scrape; a spike need not.
       - alert: OomcastKillPredicted
         expr: |
           round(min without (cgroup) (
             oomcast_domain_seconds_to_kill{kind!="shm"} < 30 * 60
             and oomcast_domain_runs_out_first == 1
             and ignoring (shape, cause) (
-              min_over_time(oomcast_domain_headroom_bytes[5m]) < 0.2 * oomcast_domain_limit_bytes
-              or oomcast_domain_info{shape=~"sawtooth|spikes"}
+              min_over_time(oomcast_domain_headroom_bytes[5m]) < 0.1 * oomcast_domain_limit_bytes
+              or oomcast_domain_info{shape="spikes"}
             )
           ))
         for: 10s
@@ -146,7 +147,7 @@ groups:
 
       - alert: OomcastShmFilling
         expr: |
-          1 - oomcast_domain_headroom_bytes{kind="shm"} / oomcast_domain_limit_bytes > 0.8
+          1 - oomcast_domain_headroom_bytes{kind="shm"} / oomcast_domain_limit_bytes > 0.9
           and oomcast_domain_seconds_to_kill < 30 * 60
           and oomcast_domain_runs_out_first == 1
         for: 10s

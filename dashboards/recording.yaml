@@ -3,26 +3,33 @@
 groups:
   - name: oomcast-fleet
     rules:
-      # Each job's time left, with the kind and cause of its own limit that runs out first.
-      # A limit that it shares with other jobs, or the host's, gives kind="shared" and no cause.
+      # The forecasts that come first, with their cause.
+      - record: domain:oomcast_seconds_to_kill:first
+        expr: |
+          (oomcast_domain_seconds_to_kill and oomcast_domain_runs_out_first == 1)
+          * ignoring (shape, cause) group_left (cause) oomcast_domain_info
+
+      # Each job's time left, with the kind and cause of the limit behind it: one of its own, or else
+      # the node's soonest shared one if the times agree, or else without those two labels.
       - record: workload:oomcast_seconds_to_kill:min
         expr: |
           oomcast_workload_seconds_to_kill
-          * ignoring (kind, cause) group_left (kind, cause) group without (cgroup, device, shape) (
-            bottomk without (kind, cgroup, device, shape, cause) (1,
-              (oomcast_domain_seconds_to_kill{workload!=""} and oomcast_domain_runs_out_first == 1)
-              * ignoring (shape, cause) group_left (cause) oomcast_domain_info
+            * ignoring (kind, cause) group_left (kind, cause) group without (cgroup, device) (
+              bottomk without (kind, cgroup, device, cause) (1, domain:oomcast_seconds_to_kill:first{workload!=""})
             )
-          )
-          or ignoring (kind, cause)
-          label_replace(oomcast_workload_seconds_to_kill, "kind", "shared", "", "")
+          or ignoring (kind, cause) oomcast_workload_seconds_to_kill
+            == on (instance) group_left (kind, cause)
+              bottomk by (instance) (1, domain:oomcast_seconds_to_kill:first{workload=""})
+          or ignoring (kind, cause) oomcast_workload_seconds_to_kill
 
       # The share in use, swap included, of the fullest limit that is the job's alone.
       - record: workload:oomcast_used:max_ratio
         expr: |
-          max without (kind, cgroup, device) (
-            1 - oomcast_domain_headroom_bytes{workload!=""}
-              / (oomcast_domain_limit_bytes + oomcast_domain_swap_limit_bytes)
+          max without (cgroup, device) (
+            topk without (kind, cgroup, device) (1,
+              1 - oomcast_domain_headroom_bytes{workload!=""}
+                / (oomcast_domain_limit_bytes + oomcast_domain_swap_limit_bytes > 0)
+            )
           )
 
       # When the latest kill happened, with its victim and cause.

@@ -1,0 +1,81 @@
+"""Writes and runs promtool's unit tests on the shipped rules, one sample a minute."""
+
+import json
+import subprocess
+import tempfile
+
+from stack import DASHBOARDS, program
+
+
+def selector(name, labels):
+    return name + "{" + ",".join(f"{k}={json.dumps(str(v))}" for k, v in labels.items()) + "}"
+
+
+class Case:
+    def __init__(self, minutes):
+        self.minutes = minutes
+        self.series, self.expressions, self.alerts = {}, [], []
+
+    def put(self, name, labels, minute, value):
+        self.series.setdefault(selector(name, labels), {})[minute] = value
+
+    def add(self, name, labels, value):
+        """`value` is a number, or a function of the minute that gives None for no sample."""
+        for minute in range(self.minutes + 1):
+            now = value(minute) if callable(value) else value
+            if now is not None:
+                self.put(name, labels, minute, now)
+
+    def expect(self, expression, samples, minute=None):
+        """`samples` are all the (labels, value) that the expression gives."""
+        self.expressions.append(
+            {
+                "expr": expression,
+                "eval_time": f"{self.minutes if minute is None else minute}m",
+                "exp_samples": [{"labels": selector("", k), "value": v} for k, v in samples],
+            }
+        )
+
+    def fired(self, *alerts, until=None):
+        """These (name, severity), and no others, have fired so far, each with one set of labels."""
+        firing = 'count_over_time(ALERTS{alertstate="firing"}[1d])'
+        samples = [({"alertname": name, "severity": severity}, 1) for name, severity in alerts]
+        self.expect(f"count by (alertname, severity) ({firing})", samples, until)
+
+    def says(self, minute, name, *alerts):
+        """The alerts of this name that fire at this minute, as (labels, summary, description)."""
+        runbook = f"docs/alerts.md#{name.lower()}"
+        expected = [
+            {
+                "exp_labels": labels,
+                "exp_annotations": {"summary": s, "description": d, "runbook_url": runbook},
+            }
+            for labels, s, d in alerts
+        ]
+        self.alerts.append({"eval_time": f"{minute}m", "alertname": name, "exp_alerts": expected})
+
+    def _values(self, samples):
+        """A series that leaves a scrape is marked stale, as Prometheus marks it."""
+        return " ".join(
+            f"{samples[m]:.6f}" if m in samples else "stale" if m - 1 in samples else "_"
+            for m in range(self.minutes + 1)
+        )
+
+    def run(self, rules="alerts.yaml"):
+        assert self.expressions or self.alerts
+        test = {
+            "interval": "1m",
+            "input_series": [
+                {"series": name, "values": self._values(samples)}
+                for name, samples in self.series.items()
+            ],
+            "promql_expr_test": self.expressions,
+            "alert_rule_test": self.alerts,
+        }
+        files = [str(DASHBOARDS / rules)]
+        with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+            json.dump({"rule_files": files, "evaluation_interval": "1m", "tests": [test]}, file)
+            file.flush()
+            command = [program("promtool"), "test", "rules", file.name]
+            result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
