@@ -1,0 +1,60 @@
+{{- define "oomcast.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "oomcast.fullname" -}}
+{{- $name := include "oomcast.name" . }}
+{{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* For objects that have no namespace, or live in another: releases must not collide there. */}}
+{{- define "oomcast.clusterName" -}}
+{{ include "oomcast.fullname" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "oomcast.selector" -}}
+app.kubernetes.io/name: {{ include "oomcast.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "oomcast.labels" -}}
+{{ include "oomcast.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* Takes (list $ EXTRA). The chart's own labels win, since selectors depend on them. */}}
+{{- define "oomcast.labelsWith" -}}
+{{ merge (include "oomcast.labels" (first .) | fromYaml) (last .) | toYaml }}
+{{- end }}
+
+{{- define "oomcast.serviceAccount" -}}
+{{- if not (or .Values.serviceAccount.create .Values.serviceAccount.name) }}
+{{- fail "serviceAccount.create is false, so serviceAccount.name must name an existing account" }}
+{{- end }}
+{{- .Values.serviceAccount.name | default (include "oomcast.fullname" .) }}
+{{- end }}
+
+{{- define "oomcast.image" -}}
+{{- with .Values.image }}
+{{- if .digest }}{{ .repository }}@{{ .digest }}
+{{- else }}{{ .repository }}:{{ .tag | toString | default $.Chart.AppVersion }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* A bare name would be looked up in the runtime's default registry, where it is not ours. */}}
+{{- define "oomcast.pullPolicy" -}}
+{{ .Values.image.pullPolicy | default (contains "/" .Values.image.repository | ternary "IfNotPresent" "Never") }}
+{{- end }}
+
+{{/* Takes (list $ NAME). files/ holds links into dashboards/, which a careless copy breaks. */}}
+{{- define "oomcast.file" -}}
+{{- $text := (first .).Files.Get (print "files/" (last .)) }}
+{{- if not (contains "oomcast_" $text) }}
+{{- fail (printf "files/%s is missing or is not dashboards/%s; install from a checkout with symbolic links, or from the output of `helm package`" (last .) (last .)) }}
+{{- end }}
+{{- $text }}
+{{- end }}

@@ -1,0 +1,33 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- if .Values.hostNetwork }}
+{{- fail "networkPolicy.enabled would protect nothing with hostNetwork; turn one of them off" }}
+{{- end -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "oomcast.fullname" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "oomcast.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "oomcast.selector" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - port: {{ .Values.agent.port }}
+      from:
+        {{- toYaml .Values.networkPolicy.from | nindent 8 }}
+  {{- if .Values.kubernetes.enabled }}
+  egress:
+    - ports:
+        {{- range .Values.networkPolicy.apiServer.ports }}
+        - port: {{ . }}
+        {{- end }}
+      {{- with .Values.networkPolicy.apiServer.to }}
+      to:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,120 @@
+# docs/kubernetes.md explains these. values.schema.json refuses unknown keys.
+
+image:
+  # No image is published. Build one, push it, and name it here.
+  repository: oomcast
+  # The chart's appVersion when empty. A digest wins over the tag.
+  tag: ""
+  digest: ""
+  # When empty: Never for a bare name such as the default, which must already be on the nodes, and
+  # IfNotPresent for a name with a registry or an account in it.
+  pullPolicy: ""
+  pullSecrets: []
+
+agent:
+  port: 9787
+  interval: 1s
+  # all, trainers (no series for each DataLoader worker) or none.
+  processSeries: all
+  # Also watch processes whose name matches this regular expression.
+  match: ""
+  logLevel: info
+  # More flags of `oomcast agent`, such as ["--disable-hook=sys_exit"].
+  extraArgs: []
+
+kubernetes:
+  # Off: no token and no RBAC, and so no namespace, pod or container labels and no Events.
+  enabled: true
+  events: true
+  # A kill that is farther off than this gets no Event yet.
+  eventHorizon: 24h
+
+security:
+  # Replaces the four settings below, for runtimes that do not know CAP_BPF.
+  privileged: false
+  capabilities: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
+  seccompProfile:
+    type: RuntimeDefault
+  # The runtime's profile would hide privileged and unconfined jobs.
+  appArmorProfile:
+    type: Unconfined
+  seLinuxOptions:
+    type: spc_t
+
+state:
+  # Kill reports and history, kept on the node across upgrades. Empty: kept as long as the pod.
+  hostPath: /var/lib/oomcast
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  # No CPU limit: a throttled agent samples late.
+  limits:
+    memory: 512Mi
+
+# Keeps the kubelet from evicting the agent, and the kernel from killing it, when memory is short.
+priorityClassName: system-node-critical
+tolerations:
+  - {key: nvidia.com/gpu, operator: Exists}
+  - {key: amd.com/gpu, operator: Exists}
+  - {key: sku, operator: Equal, value: gpu, effect: NoSchedule}
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+hostNetwork: false
+podLabels: {}
+podAnnotations: {}
+# Nodes that an upgrade may leave without an agent at one time.
+maxUnavailable: 10%
+
+# Timings only. The paths are /readyz and /healthz.
+probes:
+  startup: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 90}
+  readiness: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+  liveness: {periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # The release's full name when empty.
+  name: ""
+
+# These two need the Prometheus Operator. kube-prometheus-stack also wants labels: {release: NAME}.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 15s
+  # Applied after the chart's own.
+  relabelings: []
+  metricRelabelings: []
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where you publish docs/alerts.md. Each alert links to its section there.
+  runbookUrl: ""
+
+# One ConfigMap a dashboard, for Grafana's sidecar.
+dashboards:
+  enabled: false
+  # The release's when empty.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # Who may read the agent's port.
+  from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  # The agent calls nothing but the API server. With no `to`, these ports are open at any address.
+  apiServer:
+    ports: [443, 6443]
+    to: []
+
+nameOverride: ""
+fullnameOverride: ""
