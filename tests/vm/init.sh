@@ -18,9 +18,13 @@ mount -t sysfs sys /root/sys
 mount -t devtmpfs dev /root/dev
 mkdir -p /dev/shm
 mount -t tmpfs shm /root/dev/shm
-until [ -e /dev/nvme0n2 ]; do sleep 0.1; done
-mount -t ext4 /dev/nvme0n1 /root/var/tmp
-ln -s nvme0n2 /dev/disk-swap
+until [ -e /dev/nvme0n1 ] && [ -e /dev/nvme0n2 ]; do sleep 0.1; done
+for disk in nvme0n1 nvme0n2; do # named in the order in which they answer
+  case $(cat "/root/sys/block/$disk/nsid") in
+    1) mount -t ext4 "/dev/$disk" /root/var/tmp ;;
+    *) ln -s "$disk" /dev/disk-swap ;;
+  esac
+done
 if grep -q cgroup_v1 /proc/cmdline; then
   mount -t tmpfs cgroups /root/sys/fs/cgroup
   mkdir /root/sys/fs/cgroup/memory
