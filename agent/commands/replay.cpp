@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <memory>
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
