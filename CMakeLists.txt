@@ -79,6 +79,7 @@ oomcast_library(commands agent/commands
                        oomcast_storage
                 PRIVATE tomlplusplus::tomlplusplus Threads::Threads)
 target_compile_definitions(oomcast_commands PUBLIC OOMCAST_VERSION="${PROJECT_VERSION}")
+include(cmake/Report.cmake)
 
 add_executable(oomcast agent/main.cpp)
 target_link_libraries(oomcast PRIVATE oomcast_commands CLI11::CLI11)

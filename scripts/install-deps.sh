@@ -65,7 +65,7 @@ conda_install() {
 for_build() {
   apt_install g++ make cmake pkg-config clang llvm libbpf-dev prometheus-cpp-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev libtomlplusplus-dev \
-    libmicrohttpd-dev libzstd-dev zlib1g-dev
+    libmicrohttpd-dev libzstd-dev zlib1g-dev libjs-dygraphs
   apt_install_one_of libcurl4-openssl-dev libcurl4-gnutls-dev
   apt_install_one_of bpftool linux-tools-generic
 }
@@ -84,7 +84,7 @@ for_demo() {
 
 for_test() {
   apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
-    busybox-static qemu-system-x86
+    busybox-static qemu-system-x86 chromium chromium-driver python3-selenium
   apt_update # the VM tests download kernels
   if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
   if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi

@@ -10,3 +10,6 @@ target_link_libraries(puppet PRIVATE Threads::Threads)
 
 add_executable(derive evaluation/derive.cpp)
 target_link_libraries(derive PRIVATE oomcast_analysis oomcast_storage)
+
+add_executable(simulate_run report/simulate_run.cpp)
+target_link_libraries(simulate_run PRIVATE oomcast_analysis oomcast_storage)

@@ -3,7 +3,7 @@
 namespace oomcast {
 
 std::vector<Subcommand> all_commands() {
-  return {agent_command(), replay_command()};
+  return {agent_command(), report_command(), replay_command()};
 }
 
 }  // namespace oomcast

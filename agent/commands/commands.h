@@ -9,6 +9,7 @@ namespace oomcast {
 
 Subcommand agent_command();
 Subcommand replay_command();
+Subcommand report_command();
 
 // In the order of the help.
 std::vector<Subcommand> all_commands();

@@ -1,0 +1,307 @@
+// The charts and tables of one case.
+
+const PARTS = [
+  ["cow", "Copied on write"],
+  ["workers", "Workers"],
+  ["main", "Main processes"],
+  ["shmem", "Shared memory"],
+  ["kernel", "Kernel"],
+  ["neighbours", "Other processes"],
+  ["other", "Unaccounted"],
+];
+
+function highest(values) {
+  return values.reduce((most, value) => Math.max(most, value ?? 0), 0);
+}
+
+// Gives the rows of data.cpp their names.
+function unpack(story) {
+  const rows = story.rows.map(([t, used, low, limit, rss, cache, forecast, stuck, gap]) => (
+    { t, used, low, limit, rss, cache, forecast, stuck, gap }));
+  const kills = story.kills.map((kill) => ({
+    ...kill,
+    history: kill.history.map(([t, used, limit, forecast, ...parts]) => (
+      { t, used, limit, forecast, parts })),
+  }));
+  const last = Math.max(rows.at(-1)?.t ?? 0, kills.at(-1)?.t ?? 0);
+  return {
+    ...story, rows, kills, last,
+    times: rows.map((row) => row.t),
+    gaps: new Set(rows.flatMap((row, i) => (row.gap ? [i] : []))),
+  };
+}
+
+// The moments that the verdict's forecasts are judged on. A kill's own history is finer towards
+// the end than the rows of a long recording.
+function runUp(story) {
+  const [kill] = story.kills;
+  if (!kill) return story.rows;
+  const fine = story.samplesPerRow > 1 ? kill.history : [];
+  const byTime = new Map([...story.rows, ...fine].map((row) => [row.t.toFixed(2), row]));
+  return [...byTime.values()].filter((row) => row.t <= kill.t).sort((a, b) => a.t - b.t);
+}
+
+function limitSeries(story, rows) {
+  const name = story.advisory ? "Stated limit, not enforced" : story.swapLimit ? "Limit with swap" : "Limit";
+  return { name, tone: "ink", mark: "dashed", width: 1.25, values: rows.map((row) => row.limit) };
+}
+
+function usedSeries(story, name) {
+  return { name, tone: "used", width: story.samplesPerRow > 1 ? 1.5 : 2.25,
+    values: story.rows.map((row) => [row.low, row.used, row.used]) };
+}
+
+function markKills(story, draw) {
+  for (const t of new Set([...story.killTimes, ...story.kills.map((kill) => kill.t)])) {
+    draw.span(t, t, "bad", 1);
+  }
+}
+
+function killKey(story) {
+  if (story.kills.length === 0) return [];
+  const presumed = story.kills.every((kill) => kill.witness === "silence");
+  return [{ name: presumed ? "Presumed kill" : "Kill", tone: "bad", mark: "post" }];
+}
+
+// The forecast that is drawn until the reader picks another.
+function firstShown(story, warned) {
+  const [kill] = story.kills;
+  if (story.outcome === "heading") return warned.length - 1;
+  const half = kill?.warning ? kill.t - kill.warning / 2 : (warned[0].t + warned.at(-1).t) / 2;
+  const found = warned.findIndex((row) => row.t >= half);
+  return found < 0 ? warned.length - 1 : found;
+}
+
+function memoryChart(story) {
+  const { rows } = story;
+  const warned = runUp(story).filter((row) => row.forecast);
+  if (story.outcome === "heading" && warned.at(-1)?.t !== story.toldAt) {
+    warned.push({ t: story.toldAt, used: story.toldUsed / MIB, limit: rows.at(-1).limit,
+      forecast: story.toldForecast });
+  }
+  const first = warned.length > 0 ? firstShown(story, warned) : -1;
+  let shown = warned[first];
+  const reach = shown ? Math.min(shown.t + shown.forecast[2], 2 * story.last) : 0;
+  const series = [usedSeries(story, "In use"), limitSeries(story, rows)];
+  if (rows.some((row) => row.cache > 0.05 * row.limit)) {
+    series.push({ name: "With page cache", tone: "faint", width: 1.25,
+      values: rows.map((row) => row.used + row.cache) });
+  }
+  if (story.throttle) {
+    series.push({ name: "memory.high", tone: "warn", mark: "dashed", width: 1.25,
+      values: rows.map(() => story.throttle / MIB) });
+  }
+  const figure = chart({
+    title: story.kind === "shm" ? "/dev/shm against its size" : "Memory against the limit",
+    hint: (story.kind === "shm" ? "" : "In use is what the kernel cannot reclaim. ") +
+      (story.samplesPerRow > 1
+        ? `Each point is the highest of ${story.samplesPerRow} samples, shaded down to the lowest.` : ""),
+    times: story.times, gaps: story.gaps, series, unit: "size",
+    end: 1.02 * Math.max(story.last, reach),
+    top: highest(rows.map((row) => Math.max(row.limit, row.used))),
+    extraKeys: [
+      ...(shown ? [{ name: "Forecast and its range", tone: "forecast", mark: "band" }] : []),
+      ...(rows.some((row) => row.stuck) ? [{ name: "Stuck at the limit", tone: "warn", mark: "band" }] : []),
+      ...killKey(story),
+    ],
+    under: (draw) => {
+      let from = null;
+      rows.forEach((row, i) => {
+        if (row.stuck) from ??= rows[Math.max(i - 1, 0)].t;
+        if (from === null || (row.stuck && rows[i + 1]?.stuck)) return;
+        draw.span(from, row.t, "warn", 0.16);
+        from = null;
+      });
+      if (shown) {
+        const start = [shown.t, shown.used];
+        const [earliest, likely, latest] = shown.forecast.map((left) => [shown.t + left, shown.limit]);
+        draw.span(earliest[0], latest[0], "forecast", 0.1);
+        draw.area([start, earliest, latest], "forecast", 0.22);
+        draw.line([start, likely], "forecast", [4, 3]);
+        draw.dot(start, "forecast");
+      }
+      markKills(story, draw);
+    },
+  });
+  figure.classList.add("memory");
+  if (!shown) return figure;
+
+  const said = el("output");
+  const slider = Object.assign(el("input"), { type: "range", max: warned.length - 1, value: first });
+  slider.setAttribute("aria-label", "The moment whose forecast is drawn");
+  const say = () => {
+    const [kill] = story.kills;
+    const fact = kill?.witness === "silence" ? "The recording stops" : "The kill came";
+    said.textContent = `At ${elapsed(shown.t)} the forecast was ${countdown(shown.forecast)}.` +
+      (kill ? ` ${fact} ${duration(kill.t - shown.t)} later.` : "");
+  };
+  slider.addEventListener("input", () => {
+    shown = warned[slider.value];
+    say();
+    figure.graph.updateOptions({});
+  });
+  say();
+  figure.append(el("div.as-of", slider, said));
+  return figure;
+}
+
+function accuracy(kill, warned) {
+  const misses = warned.filter((row) => row.t < kill.t).map((row) => {
+    const [earliest, likely, latest] = row.forecast;
+    const left = kill.t - row.t;
+    return { t: row.t, error: Math.abs(likely - left) / left, held: earliest <= left && left <= latest };
+  });
+  // By time, since the moments are denser towards the kill.
+  misses.forEach((miss, i) => (miss.weight = miss.t - (misses[i - 1]?.t ?? 2 * miss.t - (misses[1]?.t ?? kill.t))));
+  const weigh = (list) => list.reduce((sum, miss) => sum + miss.weight, 0);
+  const all = weigh(misses);
+  if (!(all > 0)) return "";
+  let below = 0;
+  const median = [...misses].sort((a, b) => a.error - b.error).find((miss) => (below += miss.weight) >= all / 2);
+  const held = Math.round((100 * weigh(misses.filter((miss) => miss.held))) / all);
+  return `Median error ${(100 * median.error).toFixed(1)}%. The range held the kill ${held}% of the time.`;
+}
+
+function forecastChart(story) {
+  const moments = runUp(story);
+  const warned = moments.filter((row) => row.forecast);
+  if (warned.length === 0) return null;
+  const [kill] = story.kills;
+  const series = [{ name: "Forecast", tone: "forecast", values: moments.map((row) => row.forecast) }];
+  let hint = "No kill followed, so there is nothing to compare with.";
+  if (kill) {
+    const presumed = kill.witness === "silence";
+    series.push({ name: presumed ? "Until the recording stops" : "Really left", tone: "ink",
+      mark: "dashed", width: 1.25, values: moments.map((row) => kill.t - row.t) });
+    hint = presumed ? "The kill was not seen, so the forecasts are not scored." : accuracy(kill, warned);
+  }
+  const likely = warned.map((row) => row.forecast[1]).sort((a, b) => a - b);
+  return chart({
+    title: kill ? "Time left: forecast and fact" : "Time left, as forecast",
+    hint, series, unit: "time",
+    times: moments.map((row) => row.t),
+    end: 1.02 * (kill?.t ?? story.last),
+    top: 1.25 * Math.max(kill ? kill.t - warned[0].t : 0, likely[Math.floor(0.9 * likely.length)]),
+    under: (draw) => markKills(story, draw),
+  });
+}
+
+function rssChart(story) {
+  const { rows } = story;
+  if (!rows.some((row) => row.rss > 0)) return null;
+  return chart({
+    title: "Summed RSS beside real use",
+    hint: "RSS counts shared pages once a process, and misses copies.",
+    times: story.times, gaps: story.gaps, unit: "size", end: 1.02 * story.last,
+    series: [
+      { name: "Summed RSS", tone: "rss", values: rows.map((row) => row.rss) },
+      usedSeries(story, "In use"),
+      limitSeries(story, rows),
+    ],
+    top: highest(rows.map((row) => Math.max(row.rss, row.used, row.limit))),
+    under: (draw) => markKills(story, draw),
+  });
+}
+
+// A kill report has RSS for one moment only.
+function rssBars(story) {
+  if (story.peakRss == null || story.rows.length === 0) return null;
+  const last = story.rows.at(-1);
+  const figures = [["Summed RSS", story.peakRss, "rss"], ["In use", last.low * MIB, "used"],
+    ["Limit", last.limit * MIB, "faint"]];
+  const most = highest(figures.map(([, value]) => value));
+  return el("figure",
+    el("figcaption", el("h3", "Summed RSS beside real use"),
+      el("p.hint", "At the last sample, of the 64 largest processes. RSS counts shared pages once a process, and misses copies.")),
+    el("dl.facts", figures.flatMap(([name, value, tone]) => [el("dt", name), el("dd", bar(value, most, tone))])));
+}
+
+function toneOf(slot) {
+  return { worker: "workers", trainer: "main" }[slot.role] ?? "other";
+}
+
+function slotChart(story, slots, line, title, hint) {
+  const drawn = slots.filter((slot) => slot[line]?.some((value) => value != null));
+  if (drawn.length === 0) return null;
+  const names = { main: "Trainers", workers: "Workers", other: "Others" };
+  return chart({
+    title, hint, unit: "size", times: story.columns, end: 1.02 * story.last,
+    series: drawn.map((slot) => (
+      { name: slot.name, tone: toneOf(slot), width: drawn.length > 16 ? 0.75 : 1.5, values: slot[line] })),
+    keys: Object.entries(names).filter(([tone]) => drawn.some((slot) => toneOf(slot) === tone))
+      .map(([tone, name]) => ({ name, tone })),
+    top: highest(drawn.map((slot) => highest(slot[line]))),
+    under: (draw) => markKills(story, draw),
+  });
+}
+
+function slotCharts(story) {
+  const children = story.slots.filter((slot) => slot.forked || slot.role === "worker");
+  const estimated = children.some((slot) => slot.cowEstimated);
+  return [
+    slotChart(story, story.slots, "maxRssLine", "MaxRSS", "A line for each process. Point at one for its name."),
+    slotChart(story, children, "cowLine", `Copied on write${estimated ? ", estimated" : ""}`,
+      "Pages that a worker shared with its parent, and has copied."),
+  ];
+}
+
+function bar(value, most, tone, prefix = "") {
+  if (value == null) return el("span.bar.unknown", el("span", UNKNOWN));
+  const fill = el("i");
+  fill.style.width = `${most > 0 ? (100 * value) / most : 0}%`;
+  fill.style.background = color(tone);
+  return el("span.bar", el("span", prefix + bytes(value)), el("span.track", fill));
+}
+
+function slotTable(story) {
+  const FOLDED = 10;
+  const { slots } = story;
+  const manyJobs = new Set(slots.map((slot) => slot.job)).size > 1;
+  const most = highest(slots.flatMap((slot) => [slot.maxRss, slot.cow]));
+  const sure = story.kills.every((kill) => kill.witness === "probe");
+  const row = (slot) => [
+    el("span", slot.name, manyJobs && slot.job && ` of ${slot.job}`, " ",
+      el("span.hint", slot.processes > 1 ? `${slot.processes} in turn` : `pid ${slot.pid}`), " ",
+      slot.killed && el("span.badge.killed", sure ? "killed" : "likely victim")),
+    bar(slot.maxRss, most, toneOf(slot)),
+    bar(slot.cow, most, "cow", slot.cowEstimated ? "≈\u00a0" : slot.cowPartial ? "≥\u00a0" : ""),
+  ];
+  const head = ["Process", "MaxRSS", "Copied on write"];
+  const has = (test, note) => slots.some(test) && `${note} `;
+  const notes = el("p.hint",
+    has((slot) => slot.processes > 1, "Where processes took turns, as workers do each epoch, figures are the highest of any."),
+    has((slot) => slot.cowEstimated, "≈ is estimated from smaps, without probes."),
+    has((slot) => slot.cowPartial, "≥ was counted only from when oomcast started."),
+    story.slotsLeftOut && "The smallest processes are left out.");
+  const whole = table(head, slots.map(row));
+  if (slots.length <= FOLDED + 2) return [whole, notes];
+
+  const top = (size, count) => [...slots].sort((a, b) => size(b) - size(a)).slice(0, count);
+  const chosen = new Set([...slots.filter((slot) => slot.killed).slice(0, 2),
+    ...top((slot) => (slot.role === "worker" ? slot.cow ?? 0 : 0), FOLDED / 2)]);
+  for (const slot of top((one) => one.maxRss, FOLDED)) if (chosen.size < FOLDED) chosen.add(slot);
+  const part = table(head, slots.filter((slot) => chosen.has(slot)).map(row));
+  const more = el("button", `These are the largest. Show all ${slots.length}`);
+  more.addEventListener("click", () => (part.replaceWith(whole), more.remove()));
+  return [part, more, notes];
+}
+
+function partsChart(story, kill) {
+  const { history } = kill;
+  if (history.length < 2) return null;
+  const top = highest(history.map((moment) => Math.max(moment.limit, moment.used)));
+  const series = PARTS.map(([tone, name], i) => ({
+    name, tone, mark: "fill", width: 1, values: history.map((moment) => Math.max(moment.parts[i], 0)),
+  })).filter((part) => highest(part.values) > 0.005 * top);
+  if (series.length === 0) return null;
+  return chart({
+    title: "Who held the memory",
+    times: history.map((moment) => moment.t), series, unit: "size", end: 1.02 * kill.t, top,
+    extraKeys: [limitSeries(story, [])],
+    options: { stackedGraph: true, fillGraph: true, fillAlpha: 0.6 },
+    under: (draw) => {
+      draw.line(history.map((moment) => [moment.t, moment.limit]), "ink", [6, 4]);
+      draw.span(kill.t, kill.t, "bad", 1);
+    },
+  });
+}
