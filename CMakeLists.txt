@@ -84,6 +84,7 @@ include(cmake/Report.cmake)
 add_executable(oomcast agent/main.cpp)
 target_link_libraries(oomcast PRIVATE oomcast_commands CLI11::CLI11)
 
+include(cmake/Manual.cmake)
 include(cmake/Packaging.cmake OPTIONAL)
 
 if(OOMCAST_TESTS)

@@ -85,6 +85,7 @@ for_demo() {
 for_test() {
   apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
     busybox-static qemu-system-x86 chromium chromium-driver python3-selenium
+  apt_install python3-pyte bash-completion zsh fish mandoc
   apt_update # the VM tests download kernels
   if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
   if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi

@@ -8,8 +8,11 @@
 namespace oomcast {
 
 Subcommand agent_command();
+Subcommand top_command();
 Subcommand replay_command();
 Subcommand report_command();
+Subcommand completion_command();
+Subcommand man_command();
 
 // In the order of the help.
 std::vector<Subcommand> all_commands();

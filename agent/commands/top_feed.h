@@ -1,0 +1,38 @@
+// Where `top` gets its figures: an agent, or a sampler of its own. Both speak the JSON API.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/sources/sampler.h"
+#include "exporters/terminal/status.h"
+
+namespace oomcast {
+
+struct Reading {
+  std::string json;
+  terminal::Status status;
+  std::optional<std::vector<terminal::Kill>> kills;  // empty if they could not be had
+};
+
+class Feed {
+ public:
+  virtual ~Feed() = default;
+  virtual Result<Reading> read() = 0;
+
+  std::atomic<bool> cancelled = false;  // from any thread: ends a read that is waiting
+};
+
+// The agent's base URL from "HOST", "HOST:PORT", ":PORT", or a URL with or without a route.
+Result<std::string> agent_url(std::string_view address);
+
+// Without a password, if it has one.
+std::string url_to_show(std::string url);
+
+std::unique_ptr<Feed> agent_feed(std::string url);
+Result<std::unique_ptr<Feed>> own_feed(SamplerOptions options);
+
+}  // namespace oomcast

@@ -1,0 +1,39 @@
+// All that `top` has to show, laid out for a width and any height.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "exporters/terminal/line.h"
+#include "exporters/terminal/status.h"
+#include "exporters/terminal/trails.h"
+
+namespace oomcast::terminal {
+
+struct Scene {
+  std::string origin;  // where the figures come from
+  Status status;
+  std::optional<std::vector<Kill>> kills;  // oldest first; empty if they could not be had
+  Trails trails;
+  std::string problem;     // why the status is not the current one
+  std::string warning;     // such as the last that was logged
+  double age_seconds = 0;  // since the status last changed
+};
+
+struct Choices {
+  std::string filter;
+  bool workers = true;
+  bool advice = true;
+};
+
+struct Page {
+  std::vector<Line> head;  // stays in view
+  std::vector<Line> body;
+  std::optional<size_t> tree_titles;  // the line of `body` that heads the process tree
+  Line alarm;                         // the soonest kill, for when it is scrolled out of view
+};
+
+Page lay_out(const Scene& scene, const Choices& choices, size_t width);
+
+}  // namespace oomcast::terminal

@@ -1,0 +1,98 @@
+#include "exporters/terminal/viewport.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace oomcast::terminal {
+namespace {
+
+constexpr size_t kLongestSequence = 32;
+
+// Of the key at the start of `typed`; 0 if it is incomplete.
+size_t key_length(std::string_view typed) {
+  if (typed[0] != '\x1b') return 1;
+  if (typed.size() == 1) return 0;
+  if (typed[1] != '[' && typed[1] != 'O') return 1;
+  const size_t last = typed.find_first_not_of("0123456789;", 2);
+  if (last != std::string_view::npos) return last + 1;
+  return typed.size() > kLongestSequence ? typed.size() : 0;
+}
+
+}  // namespace
+
+std::vector<Key> take_keys(std::string& typed) {
+  static const std::map<std::string_view, Key> known{{"q", Key::quit},
+                                                     {"Q", Key::quit},
+                                                     {"w", Key::workers},
+                                                     {"a", Key::advice},
+                                                     {"k", Key::up},
+                                                     {"\x1b[A", Key::up},
+                                                     {"\x1bOA", Key::up},
+                                                     {"j", Key::down},
+                                                     {"\x1b[B", Key::down},
+                                                     {"\x1bOB", Key::down},
+                                                     {"b", Key::page_up},
+                                                     {"\x1b[5~", Key::page_up},
+                                                     {"\x1b[6~", Key::page_down},
+                                                     {" ", Key::page_down},
+                                                     {"g", Key::home},
+                                                     {"\x1b[H", Key::home},
+                                                     {"\x1bOH", Key::home},
+                                                     {"\x1b[1~", Key::home},
+                                                     {"G", Key::end},
+                                                     {"\x1b[F", Key::end},
+                                                     {"\x1bOF", Key::end},
+                                                     {"\x1b[4~", Key::end}};
+  std::vector<Key> keys;
+  while (const size_t length = typed.empty() ? 0 : key_length(typed)) {
+    const auto found = known.find(std::string_view(typed).substr(0, length));
+    if (found != known.end()) keys.push_back(found->second);
+    typed.erase(0, length);
+  }
+  return keys;
+}
+
+void Viewport::scroll(Key key) {
+  if (key == Key::up) top_ -= std::min<size_t>(top_, 1);
+  if (key == Key::page_up) top_ -= std::min(top_, stride_);
+  if (key == Key::home) top_ = 0;
+  if (key == Key::down) top_ = std::min(top_ + 1, last_top_);
+  if (key == Key::page_down) top_ = std::min(top_ + stride_, last_top_);
+  if (key == Key::end) top_ = last_top_;
+}
+
+std::vector<Line> Viewport::show(const Page& page, size_t width, size_t height) {
+  std::vector<Line> lines = page.head;
+  lines.resize(std::min(lines.size(), height / 2));
+  const bool has_keys = height >= 4;
+  const size_t rows = height - lines.size() - (has_keys ? 1 : 0);
+  last_top_ = page.body.size() - std::min(rows, page.body.size());
+  top_ = std::min(top_, last_top_);
+
+  // Once the tree's titles have scrolled away, they cover the first row.
+  const bool may_pin = rows >= 6;
+  const bool pinned = may_pin && page.tree_titles && top_ > *page.tree_titles;
+  if (pinned) lines.push_back(page.body[*page.tree_titles]);
+  stride_ = may_pin ? rows - 1 : std::max<size_t>(rows, 1);
+  const size_t begin = top_ + (pinned ? 1 : 0);
+  const size_t end = std::min(top_ + rows, page.body.size());
+  for (size_t i = begin; i < end; ++i) lines.push_back(page.body[i]);
+  lines.resize(height);
+  if (!has_keys) return lines;
+
+  Line& keys = lines.back().add("q quit", Tone::faint);
+  if (last_top_ > 0) {
+    keys.add(fmt::format("  j/k {}-{} of {}", begin + 1, end, page.body.size()));
+  }
+  keys.add("  w workers  a advice", Tone::faint);
+  if (top_ > 0 && page.alarm.width() > 0 && keys.width() + 12 < width) {
+    const size_t room = width - keys.width() - 2;
+    keys.add("  ").add(page.alarm.clipped(room, std::min<size_t>(room, 22)));
+  }
+  keys = keys.clipped(width);
+  return lines;
+}
+
+}  // namespace oomcast::terminal

@@ -1,0 +1,28 @@
+// How `top` words figures, processes and forecasts.
+#pragma once
+
+#include <string>
+
+#include "exporters/terminal/line.h"
+#include "exporters/terminal/status.h"
+
+namespace oomcast::terminal {
+
+// "?" where unknown.
+std::string size_text(const Figure& bytes);
+std::string growth_text(const Figure& bytes_per_second);
+std::string cow_text(const Process& process);  // "~124 MiB" if estimated, ">124 MiB" if at least
+
+std::string role_text(const Process& process);     // "worker 2"
+std::string process_text(const Process& process);  // "rank 0 worker 2 (pid 4312)"
+std::string domain_text(const Domain& domain);     // "cgroup /a/b"
+
+bool in_trouble(const Domain& domain);
+// Orders domains: the one that will end a job first, else the one with the least room.
+bool more_urgent(const Domain& a, const Domain& b);
+
+Tone tone_of(const Domain& domain);
+std::string countdown_text(const Domain& domain);  // "14 s"
+std::string outlook_text(const Domain& domain);    // "OOM kill in 14 s"
+
+}  // namespace oomcast::terminal
