@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ctime>
 #include <set>
+#include <span>
 
 #include "agent/base/units.h"
 #include "exporters/labels.h"
@@ -18,12 +20,19 @@ constexpr size_t kKillsShown = 3;
 constexpr size_t kLabelWidth = 10;
 constexpr size_t kLongestWord = 24;  // of a cause or a command, in a table
 constexpr double kOldSeconds = 5;
+constexpr double kFreshKillSeconds = 600;
 constexpr double kIdleShm = 0.05;  // a /dev/shm that is less full is not listed
 
 // "2026-03-01 12:00:05 UTC" from RFC 3339.
 std::string clock_text(const std::string& time) {
   if (time.size() < 20 || !time.ends_with('Z')) return time;
   return time.substr(0, 10) + " " + time.substr(11, 8) + " UTC";
+}
+
+Figure unix_seconds(const std::string& time) {
+  std::tm utc{};
+  if (strptime(time.c_str(), "%Y-%m-%dT%H:%M:%S", &utc) == nullptr) return std::nullopt;
+  return static_cast<double>(timegm(&utc));
 }
 
 std::string with_workload(const std::string& text, const Workload& workload) {
@@ -49,11 +58,17 @@ class Layout {
     add_head();
     const std::vector<const Domain*> domains = listed_domains();
     add_limits(domains);
-    for (const Domain* domain : domains) {
-      if (in_trouble(*domain) || !domain->cause.empty()) add_verdict(*domain);
-    }
-    add_kills();
+    // Only the most pressing news comes before the tree, which would else be off a small screen.
+    const bool has_alarm = !domains.empty() && in_trouble(*domains[0]);
+    const bool kills_first = trees_.empty();
+    if (has_alarm) add_verdict(*domains[0]);
+    if (kills_first) add_kills();
+    if (!kills_first) add_fresh_kill();
     add_trees();
+    for (const Domain* domain : std::span(domains).subspan(has_alarm ? 1 : 0)) {
+      if (in_trouble(*domain) || (!domain->cause.empty() && binds(domain))) add_verdict(*domain);
+    }
+    if (!kills_first) add_kills();
     add_legend();
     return std::move(page_);
   }
@@ -100,6 +115,14 @@ class Layout {
     }
     std::ranges::stable_sort(listed, [](auto* a, auto* b) { return more_urgent(*a, *b); });
     return listed;
+  }
+
+  // A wider limit only echoes the growth under a tighter one.
+  bool binds(const Domain* domain) const {
+    return domain->kind == name_of(DomainKind::shm) ||
+           std::ranges::any_of(trees_, [&](const Tree& tree) {
+             return !tree.domains.empty() && tree.domains[0] == domain;
+           });
   }
 
   void add_limits(const std::vector<const Domain*>& domains) {
@@ -165,34 +188,49 @@ class Layout {
     add_advice(domain);
   }
 
+  // The newest first.
+  [[nodiscard]] std::vector<const Kill*> listed_kills() const {
+    std::vector<const Kill*> kills;
+    for (size_t i = scene_.kills ? scene_.kills->size() : 0; i-- > 0;) {
+      const Kill& kill = (*scene_.kills)[i];
+      if (matches(kill.victim, choices_.filter)) kills.push_back(&kill);
+    }
+    return kills;
+  }
+
+  void add_fresh_kill() {
+    const std::vector<const Kill*> kills = listed_kills();
+    if (kills.empty()) return;
+    const Figure now = unix_seconds(scene_.status.time);
+    const Figure then = unix_seconds(kills[0]->time);
+    if (!now || !then || *now - *then > kFreshKillSeconds) return;
+    new_section();
+    const std::string age = format_duration(std::max(*now - *then, 0.0));
+    page_.body.push_back(
+        Line("Killed " + age + " ago: ", Tone::alarm).add(obituary_of(*kills[0])).clipped(width_));
+  }
+
   void add_kills() {
+    const std::vector<const Kill*> kills = listed_kills();
+    if (scene_.kills && kills.empty()) return;
+    new_section();
     if (!scene_.kills) {
-      new_section();
       say(Line("Past kills are unknown: the agent did not list them.", Tone::warning));
       return;
     }
-    std::vector<const Kill*> kills;
-    for (const Kill& kill : *scene_.kills) {
-      if (matches(kill.victim, choices_.filter)) kills.push_back(&kill);
-    }
-    if (kills.empty()) return;
-    new_section();
-    const size_t shown = std::min(kills.size(), choices_.advice ? kKillsShown : 1);
+    const size_t shown = std::min(kills.size(), kKillsShown);
     say(Line(shown < kills.size() ? fmt::format("KILLS, the last {} of {}", shown, kills.size())
                                   : "KILLS",
              Tone::faint));
     for (size_t i = 0; i < shown; ++i) {
-      const Kill& kill = *kills[kills.size() - 1 - i];
-      say(obituary_of(kill));
-      // Once its job is gone, nothing else on the page says what to change.
-      if (i == 0 && page_.alarm.width() == 0) add_advice(kill.domain);
+      say(Line(clock_text(kills[i]->time) + "  ").add(obituary_of(*kills[i])));
+      if (i == 0) add_advice(kills[i]->domain);
     }
   }
 
   static Line obituary_of(const Kill& kill) {
     const bool certain = kill.witness.empty() || kill.witness == name_of(Witness::probe);
-    Line line(clock_text(kill.time) + "  ");
-    line.add(certain ? "" : "most likely ");
+    Line line(certain ? "" : "most likely ");
     line.add(with_workload(process_text(kill.victim), kill.victim.workload), Tone::strong);
     if (kill.victims > 1) line.add(fmt::format(" and {} more", kill.victims - 1));
     line.add(", in " + domain_text(kill.domain));
@@ -234,7 +272,7 @@ class Layout {
     const std::string cow = cow_text(process);
     if (cow.starts_with('~')) legend_.insert("~ estimated");
     if (cow.starts_with('>')) legend_.insert("> at least: it ran before counting began");
-    Row row{Line(twigs, Tone::faint)
+    return {Line(twigs, Tone::faint)
                 .add(is_rank ? fmt::format("rank {}", *process.rank) : role_text(process))
                 .add(mark_of(process, tree)),
             Line(process.pid != 0 ? std::to_string(process.pid) : "?"),
@@ -244,15 +282,15 @@ class Layout {
             Line(cow),
             Line(scene_.trails.sparkline(process, spark_cells_)),
             Line(process.comm, Tone::faint).clipped(kLongestWord)};
-    return row;
   }
 
   void add_branch(const Branch& branch, const Tree& tree, bool last, std::vector<Row>& rows) {
     if (branch.head != nullptr) {
       rows.push_back(row_of(*branch.head, tree, twig(last)));
     } else {
-      rows.push_back({Line(twig(last), Tone::faint)
-                          .add(fmt::format("rank {}", branch.leaves[0]->rank.value_or(0)))});
+      rows.push_back(
+          {Line(twig(last), Tone::faint)
+               .add(fmt::format("rank {}, with no trainer", branch.leaves[0]->rank.value_or(0)))});
     }
     std::vector<const Process*> shown = branch.leaves;
     const size_t folded = std::erase_if(shown, [&](const Process* leaf) {
@@ -284,11 +322,11 @@ class Layout {
       }
     }
     page_.tree_titles = page_.body.size();
-    add(page_.body, tabulate({{"PROCESS", 21},
+    add(page_.body, tabulate({{"PROCESS", 19},
                               {"PID", 7, 5, true},
                               {"RSS", 8, 7, true},
                               {"MAXRSS", 8, 2, true},
-                              {"RSS GROWTH", 11, 3, true},
+                              {"RSS GROWTH", 12, 3, true},
                               {"COW", 8, 6, true},
                               {"RSS+COW", 0, 4},
                               {"COMMAND", 0, 1}},

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "agent/base/text.h"
 
@@ -43,6 +44,11 @@ void send(std::string_view text, int fd = STDOUT_FILENO) {
   [[maybe_unused]] const Result<> sent = write_all(fd, text);
 }
 
+bool in_foreground() {
+  const pid_t group = tcgetpgrp(STDOUT_FILENO);
+  return group <= 0 || group == getpgrp();
+}
+
 std::string read_some(int fd) {
   std::array<char, 256> bytes{};
   const ssize_t count = read(fd, bytes.data(), bytes.size());
@@ -60,7 +66,8 @@ std::string tail_of(const Fd& file) {
 }  // namespace
 
 bool has_screen() {
-  return isatty(STDOUT_FILENO) == 1 && !variable("TERM").empty() && variable("TERM") != "dumb";
+  return isatty(STDOUT_FILENO) == 1 && !variable("TERM").empty() && variable("TERM") != "dumb" &&
+         in_foreground();
 }
 
 bool has_colour() {
@@ -89,9 +96,6 @@ Screen::Screen() {
     real_log_ = Fd(dup(STDERR_FILENO));
     if (held_log_ && real_log_) dup2(held_log_.get(), STDERR_FILENO);
   }
-  // Started in the background, this waits for the foreground: until then the modes are the shell's.
-  tcdrain(STDIN_FILENO);
-  if (termios modes{}; tcgetattr(STDIN_FILENO, &modes) == 0) modes_ = modes;
   enter();
 }
 
@@ -104,7 +108,13 @@ Screen::~Screen() {
   }
 }
 
+// In the background the terminal is the shell's, so this waits for another call.
 void Screen::enter() {
+  if (!in_foreground()) return;
+  if (!std::exchange(entered_, true)) {
+    termios modes{};
+    modes_ = tcgetattr(STDIN_FILENO, &modes) == 0 ? std::optional(modes) : std::nullopt;
+  }
   if (modes_) {
     termios by_key = *modes_;
     by_key.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
@@ -117,12 +127,15 @@ void Screen::enter() {
 }
 
 void Screen::leave() {
+  if (!std::exchange(entered_, false) || !in_foreground()) return;
   // On a terminal with no second screen, the prompt comes on the last line.
   send(fmt::format("\x1b[{};1H\x1b[K{}", output_size().height, kLeave));
-  if (modes_) tcsetattr(STDIN_FILENO, TCSAFLUSH, &*modes_);
+  if (modes_) tcsetattr(STDIN_FILENO, TCSANOW, &*modes_);
 }
 
 void Screen::draw(const std::vector<Line>& lines) {
+  if (!entered_) enter();
+  if (!entered_ || !in_foreground()) return;
   std::string out;
   if (shown_.size() != lines.size()) {
     out = "\x1b[2J";
@@ -137,8 +150,9 @@ void Screen::draw(const std::vector<Line>& lines) {
 }
 
 Screen::Input Screen::wait(int other, std::chrono::milliseconds longest) {
+  const bool has_keys = entered_ && modes_ && in_foreground();
   std::array<pollfd, 3> sources{
-      {{modes_ ? STDIN_FILENO : -1, POLLIN, 0}, {signals_.get(), POLLIN, 0}, {other, POLLIN, 0}}};
+      {{has_keys ? STDIN_FILENO : -1, POLLIN, 0}, {signals_.get(), POLLIN, 0}, {other, POLLIN, 0}}};
   poll(sources.data(), sources.size(), static_cast<int>(longest.count()));
   Input input;
   const std::string signals = read_some(signals_.get());
@@ -150,7 +164,6 @@ Screen::Input Screen::wait(int other, std::chrono::milliseconds longest) {
       std::signal(SIGTSTP, SIG_DFL);
       std::raise(SIGTSTP);
       std::signal(SIGTSTP, pass_on);
-      pass_on(SIGCONT);  // there is none if no shell could stop the process
     } else if (number == SIGCONT) {
       enter();
     } else {

@@ -19,7 +19,7 @@ struct Size {
 };
 
 // These three are about standard output.
-bool has_screen();  // a terminal that can move its cursor
+bool has_screen();  // a terminal that can move its cursor, with this process in the foreground
 bool has_colour();
 Size output_size();
 
@@ -55,6 +55,7 @@ class Screen {
   Fd held_log_;
   Fd real_log_;
   std::vector<std::string> shown_;
+  bool entered_ = false;
   bool colour_ = has_colour();
 };
 

@@ -187,6 +187,19 @@ def test_growth_with_no_kill_in_sight_is_still_told(server):
     assert "no kill foreseen; growing 30 MiB/s, to level off at 900 MiB" in server.once()
 
 
+def test_a_kill_is_news_for_ten_minutes_and_then_only_listed(server):
+    (kill,) = replay(RECORDING, "--kills")
+    server.kills = [kill | {"time": f"2026-01-01T00:0{n}:00.000Z"} for n in range(5)]
+    server.kills[-1] |= {"witness": "counter", "victims": [{}] * 3}
+    server.status["time"] = "2026-01-01T00:04:30.000Z"
+    above, below = server.once().split("PROCESS")
+    assert "Killed 30 s ago: most likely rank" in above
+    assert "KILLS, the last 3 of 5" in below and "of job.py and 2 more" in squeezed(below)
+    assert re.findall(r"00:0(\d):00 UTC", below) == ["4", "3", "2"]
+    server.status["time"] = "2026-01-01T00:15:00.000Z"
+    assert "Killed" not in server.once()
+
+
 def with_leaves(value, change):
     if isinstance(value, dict):
         return {k: v if k == "schema" else with_leaves(v, change) for k, v in value.items()}
@@ -329,9 +342,12 @@ def test_ctrl_z_gives_the_terminal_back_until_fg(server):
         assert terminal.modes() == terminal.first_modes and GIVEN_BACK in terminal.output
         terminal.type("fg\n")
         terminal.shows("q quit", "DOMAIN")
-        terminal.type("q")
-        terminal.until(lambda _: terminal.output.count(GIVEN_BACK) == 2, "exit")
-        terminal.until(lambda _: terminal.modes() == terminal.first_modes, "the first modes")
+        terminal.type("\x1a")
+        terminal.until(lambda _: terminal.output.count(b"Stopped") == 2, "second stop")
+        drawn = len(terminal.output)
+        terminal.type("bg; kill %1; wait %1; echo status $?\n")
+        terminal.shows("status 143")
+        assert b"\x1b" not in terminal.output[drawn:] and terminal.modes() == terminal.first_modes
 
 
 def test_no_color_and_a_dumb_terminal(server):
@@ -349,7 +365,7 @@ def test_a_real_leak_is_counted_down_and_its_kill_listed(agent, own_cgroup, stan
     with own_cgroup.child(100 * MIB) as cgroup:
         command = [OOMCAST, "top", *source, "--interval", "100ms", "--filter", cgroup.path]
         with Terminal(command, 120, 50) as terminal:
-            puppet = Puppet(cgroup, "alloc 10 pause leak 25")
+            puppet = Puppet(cgroup, "alloc 30 pause leak 25")
             puppet.paused()
             terminal.shows("standalone" if standalone else "agent 127.0.0.1", f" {puppet.pid} ")
             puppet.resume()
