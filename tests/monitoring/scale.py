@@ -1,6 +1,6 @@
 """Measures what a cluster costs Prometheus, and prints the table in docs/scale.md.
 
-Usage, as root: /usr/bin/python3 tests/monitoring/scale.py. It takes 7 minutes and 6 GiB.
+Usage, as root: /usr/bin/python3 tests/monitoring/scale.py. It takes 4 minutes and 6 GiB.
 One real job runs under one agent, which a real Prometheus scrapes under many names.
 """
 
@@ -22,7 +22,7 @@ from harness import MIB, TORCH_PYTHONS, Agent, eventually, fetch  # noqa: E402
 from runner import JOB, job_environment, torchrun  # noqa: E402
 
 NODES, RANKS, WORKERS = 1000, 8, 16
-INTERVAL, WARM_UP, WINDOW = 15, 45, 60
+INTERVAL, WARM_UP, WINDOW = 15, 35, 30
 # With every worker's series, a tenth of the nodes is scraped and the figures are scaled.
 SCRAPED = {"all": 100, "trainers": 1000, "none": 1000}
 NAME = "pretrain.py"
@@ -45,18 +45,12 @@ def measure(agent, folder, scraped):
         {"instance": f"10.0.{i // 250}.{i % 250}:9787", "node": f"gpu-{i}"} for i in range(scraped)
     ]
     with stack.prometheus(folder, [{"targets": [address], "labels": n} for n in names]) as server:
-
-        def totals():
-            counters = (
-                "process_cpu_seconds_total",
-                "prometheus_rule_evaluation_duration_seconds_sum",
-            )
-            return [own_metric(server, name) for name in counters]
-
         time.sleep(WARM_UP)
-        before = totals()
+        alerts = f'count(ALERTS{{workload="{NAME}"}}) >= {scraped}'
+        eventually(lambda: server.query(alerts), "an alert for every node")
+        before = own_metric(server, "process_cpu_seconds_total")
         time.sleep(WINDOW)
-        cpu, rules = (after - then for after, then in zip(totals(), before, strict=True))
+        cpu = own_metric(server, "process_cpu_seconds_total") - before
         memory = own_metric(server, "process_resident_memory_bytes")
 
         def one(expression):
@@ -64,21 +58,18 @@ def measure(agent, folder, scraped):
 
         assert one("sum(up)") == scraped, "some scrapes failed"
         assert {rule["health"] for rule in server.rules()} == {"ok"}
-        per_node = one("quantile(0.5, scrape_samples_scraped)")
-        recorded = one('count({__name__=~".+:.+"})') / scraped
-        pending = one("count(ALERTS) or vector(0)") / scraped
+        ours = f'node="gpu-0", workload=~"{NAME}|"'  # the machine may run other jobs
+        per_node = one(f'count({{__name__=~"oomcast_.+", {ours}}})')
+        recorded = one(f'count({{__name__=~".+:.+", {ours}}})')
     scale, samples = NODES / scraped, per_node * NODES / INTERVAL
     return {
         "series a node": f"{per_node:,.0f}",
-        "scrape, uncompressed": f"{len(agent.get('/metrics')) / 1000:.0f} kB",
         "series in all": f"{per_node * NODES:,.0f}",
         "samples a second": f"{samples:,.0f}",
         "disk a day, at 2 bytes a sample": f"{samples * 86400 * 2 / 1e9:.1f} GB",
         "Prometheus's memory": f"{memory * scale / 2**30:.1f} GiB",
-        "its CPU, in cores": f"{cpu * scale / WINDOW:.2f}",
-        "one pass of all rules": f"{rules * scale * INTERVAL / WINDOW:.1f} s",
+        "its CPU, in cores": f"{cpu * scale / WINDOW:.1f}",
         "recorded series a node": f"{recorded:.0f}",
-        "pending alerts a node": f"{pending:.1f}",
     }
 
 
@@ -99,9 +90,6 @@ def main(folder):
                     eventually(lambda: all_started(agent), "the workers", timeout=300)
                 (folder / setting).mkdir()
                 columns[setting] = measure(agent, folder / setting, scraped)
-                others = {p["workload"] for p in agent.status()["processes"]} - {NAME}
-                if others:
-                    print(f"{setting}: other jobs were counted too: {others}", file=sys.stderr)
         assert not cgroup.oom_kills()
     print("| `--process-series` | " + " | ".join(f"`{setting}`" for setting in columns) + " |")
     print("|---" * (len(columns) + 1) + "|")
