@@ -40,6 +40,27 @@ struct Input {
   Result<> outcome;  // an error leaves what came before it in `contents`
 };
 
+// Days of samples take minutes, so a terminal is shown that work is going on.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() {
+    if (shown_) std::fputc('\n', stderr);
+  }
+
+  void count() {
+    if (++samples_ % 5000 != 0 || isatty(STDERR_FILENO) == 0) return;
+    fmt::print(stderr, "\roomcast: {} samples analysed", samples_);
+    shown_ = true;
+  }
+
+ private:
+  int64_t samples_ = 0;
+  bool shown_ = false;
+};
+
 bool is_recording(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored) &&
@@ -48,7 +69,11 @@ bool is_recording(const fs::path& path) {
 
 Result<Input> read_recording(const std::string& path) {
   report::Digest digest;
-  const auto played = play(path, [&](const NodeState& state) { digest.add(state); });
+  Progress progress;
+  const auto played = play(path, [&](const NodeState& state) {
+    digest.add(state);
+    progress.count();
+  });
   if (!played) return tl::unexpected(played.error());
   if (const auto& kill = played->last_kill) digest.add_kill(*kill);
   Input input{std::move(digest).finish(), played->outcome};

@@ -1,5 +1,6 @@
 // The charts and tables of one case.
 
+const RSS_HINT = "RSS counts a shared page many times, and misses copying.";
 const PARTS = [
   ["cow", "Copied on write"],
   ["workers", "Workers"],
@@ -26,6 +27,7 @@ function unpack(story) {
   const last = Math.max(rows.at(-1)?.t ?? 0, kills.at(-1)?.t ?? 0);
   return {
     ...story, rows, kills, last,
+    rssPrefix: story.peakRssPartial ? "≥\u00a0" : "",
     times: rows.map((row) => row.t),
     gaps: new Set(rows.flatMap((row, i) => (row.gap ? [i] : []))),
   };
@@ -38,7 +40,7 @@ function runUp(story) {
   if (!kill) return story.rows;
   const fine = story.samplesPerRow > 1 ? kill.history : [];
   const byTime = new Map([...story.rows, ...fine].map((row) => [row.t.toFixed(2), row]));
-  return [...byTime.values()].filter((row) => row.t <= kill.t).sort((a, b) => a.t - b.t);
+  return [...byTime.values()].filter((row) => row.t >= 0 && row.t <= kill.t).sort((a, b) => a.t - b.t);
 }
 
 function limitSeries(story, rows) {
@@ -81,7 +83,8 @@ function memoryChart(story) {
   }
   const first = warned.length > 0 ? firstShown(story, warned) : -1;
   let shown = warned[first];
-  const reach = shown ? Math.min(shown.t + shown.forecast[2], 2 * story.last) : 0;
+  const reach = shown ? Math.min(shown.t + shown.forecast[2], (story.outcome === "heading" ? 3 : 1.5) * story.last) : 0;
+  const end = 1.02 * Math.max(story.last, reach);
   const series = [usedSeries(story, "In use"), limitSeries(story, rows)];
   if (rows.some((row) => row.cache > 0.05 * row.limit)) {
     series.push({ name: "With page cache", tone: "faint", width: 1.25,
@@ -95,13 +98,14 @@ function memoryChart(story) {
     title: story.kind === "shm" ? "/dev/shm against its size" : "Memory against the limit",
     hint: (story.kind === "shm" ? "" : "In use is what the kernel cannot reclaim. ") +
       (story.samplesPerRow > 1
-        ? `Each point is the highest of ${story.samplesPerRow} samples, shaded down to the lowest.` : ""),
+        ? `Each point is the highest of ${story.samplesPerRow} samples, shaded down to the lowest. ` : "") +
+      "Drag to zoom; double-click to undo.",
     times: story.times, gaps: story.gaps, series, unit: "size",
-    end: 1.02 * Math.max(story.last, reach),
+    end,
     top: highest(rows.map((row) => Math.max(row.limit, row.used))),
     extraKeys: [
       ...(shown ? [{ name: "Forecast and its range", tone: "forecast", mark: "band" }] : []),
-      ...(rows.some((row) => row.stuck) ? [{ name: "Stuck at the limit", tone: "warn", mark: "band" }] : []),
+      ...(rows.some((row) => row.stuck) ? [{ name: "Stuck at the limit", tone: "faint", mark: "band" }] : []),
       ...killKey(story),
     ],
     under: (draw) => {
@@ -109,9 +113,11 @@ function memoryChart(story) {
       rows.forEach((row, i) => {
         if (row.stuck) from ??= rows[Math.max(i - 1, 0)].t;
         if (from === null || (row.stuck && rows[i + 1]?.stuck)) return;
-        draw.span(from, row.t, "warn", 0.16);
+        draw.span(from, row.t, "faint", 0.25);
         from = null;
       });
+      const { t, limit } = rows.at(-1);
+      draw.line([[t, limit], [end, limit]], "ink", [6, 4]);
       if (shown) {
         const start = [shown.t, shown.used];
         const [earliest, likely, latest] = shown.forecast.map((left) => [shown.t + left, shown.limit]);
@@ -168,12 +174,13 @@ function forecastChart(story) {
   if (warned.length === 0) return null;
   const [kill] = story.kills;
   const series = [{ name: "Forecast", tone: "forecast", values: moments.map((row) => row.forecast) }];
-  let hint = "No kill followed, so there is nothing to compare with.";
+  let hint = "The recording holds no kill to compare with.";
   if (kill) {
     const presumed = kill.witness === "silence";
     series.push({ name: presumed ? "Until the recording stops" : "Really left", tone: "ink",
       mark: "dashed", width: 1.25, values: moments.map((row) => kill.t - row.t) });
     hint = presumed ? "The kill was not seen, so the forecasts are not scored." : accuracy(kill, warned);
+    if (moments.at(-1).stuck) hint += " The job hung at the limit before the kill came.";
   }
   const likely = warned.map((row) => row.forecast[1]).sort((a, b) => a - b);
   return chart({
@@ -191,7 +198,7 @@ function rssChart(story) {
   if (!rows.some((row) => row.rss > 0)) return null;
   return chart({
     title: "Summed RSS beside real use",
-    hint: "RSS counts shared pages once a process, and misses copies.",
+    hint: RSS_HINT,
     times: story.times, gaps: story.gaps, unit: "size", end: 1.02 * story.last,
     series: [
       { name: "Summed RSS", tone: "rss", values: rows.map((row) => row.rss) },
@@ -207,13 +214,14 @@ function rssChart(story) {
 function rssBars(story) {
   if (story.peakRss == null || story.rows.length === 0) return null;
   const last = story.rows.at(-1);
-  const figures = [["Summed RSS", story.peakRss, "rss"], ["In use", last.low * MIB, "used"],
+  const figures = [["Summed RSS", story.peakRss, "rss", story.rssPrefix], ["In use", last.low * MIB, "used"],
     ["Limit", last.limit * MIB, "faint"]];
   const most = highest(figures.map(([, value]) => value));
   return el("figure",
     el("figcaption", el("h3", "Summed RSS beside real use"),
-      el("p.hint", "At the last sample, of the 64 largest processes. RSS counts shared pages once a process, and misses copies.")),
-    el("dl.facts", figures.flatMap(([name, value, tone]) => [el("dt", name), el("dd", bar(value, most, tone))])));
+      el("p.hint", `At the last sample. ${RSS_HINT}`)),
+    el("dl.facts", figures.flatMap(([name, value, tone, prefix]) => [
+      el("dt", name), el("dd", bar(value, most, tone, prefix))])));
 }
 
 function toneOf(slot) {
@@ -223,12 +231,13 @@ function toneOf(slot) {
 function slotChart(story, slots, line, title, hint) {
   const drawn = slots.filter((slot) => slot[line]?.some((value) => value != null));
   if (drawn.length === 0) return null;
-  const names = { main: "Trainers", workers: "Workers", other: "Others" };
+  const names = { main: "Trainers", workers: "Workers", cow: "Workers", other: "Others" };
+  const toneFor = (slot) => (line === "cowLine" && slot.role === "worker" ? "cow" : toneOf(slot));
   return chart({
     title, hint, unit: "size", times: story.columns, end: 1.02 * story.last,
     series: drawn.map((slot) => (
-      { name: slot.name, tone: toneOf(slot), width: drawn.length > 16 ? 0.75 : 1.5, values: slot[line] })),
-    keys: Object.entries(names).filter(([tone]) => drawn.some((slot) => toneOf(slot) === tone))
+      { name: slot.name, tone: toneFor(slot), width: drawn.length > 16 ? 0.75 : 1.5, values: slot[line] })),
+    keys: Object.entries(names).filter(([tone]) => drawn.some((slot) => toneFor(slot) === tone))
       .map(([tone, name]) => ({ name, tone })),
     top: highest(drawn.map((slot) => highest(slot[line]))),
     under: (draw) => markKills(story, draw),
@@ -239,9 +248,9 @@ function slotCharts(story) {
   const children = story.slots.filter((slot) => slot.forked || slot.role === "worker");
   const estimated = children.some((slot) => slot.cowEstimated);
   return [
-    slotChart(story, story.slots, "maxRssLine", "MaxRSS", "A line for each process. Point at one for its name."),
+    slotChart(story, story.slots, "maxRssLine", "MaxRSS", "A line for each process; point at one for its name."),
     slotChart(story, children, "cowLine", `Copied on write${estimated ? ", estimated" : ""}`,
-      "Pages that a worker shared with its parent, and has copied."),
+      "Pages once shared with the parent, and now private."),
   ];
 }
 
@@ -261,7 +270,7 @@ function slotTable(story) {
   const sure = story.kills.every((kill) => kill.witness === "probe");
   const row = (slot) => [
     el("span", slot.name, manyJobs && slot.job && ` of ${slot.job}`, " ",
-      el("span.hint", slot.processes > 1 ? `${slot.processes} in turn` : `pid ${slot.pid}`), " ",
+      el("span.hint", slot.processes > 1 ? `${slot.processes} processes` : `pid ${slot.pid}`), " ",
       slot.killed && el("span.badge.killed", sure ? "killed" : "likely victim")),
     bar(slot.maxRss, most, toneOf(slot)),
     bar(slot.cow, most, "cow", slot.cowEstimated ? "≈\u00a0" : slot.cowPartial ? "≥\u00a0" : ""),
@@ -269,12 +278,13 @@ function slotTable(story) {
   const head = ["Process", "MaxRSS", "Copied on write"];
   const has = (test, note) => slots.some(test) && `${note} `;
   const notes = el("p.hint",
-    has((slot) => slot.processes > 1, "Where processes took turns, as workers do each epoch, figures are the highest of any."),
+    has((slot) => slot.processes > 1, "Where workers were respawned, a row has the highest figures of any."),
     has((slot) => slot.cowEstimated, "≈ is estimated from smaps, without probes."),
     has((slot) => slot.cowPartial, "≥ was counted only from when oomcast started."),
-    story.slotsLeftOut && "The smallest processes are left out.");
+    story.slotsLeftOut && "The smallest processes are left out. ",
+    story.linesLeftOut && "Their charts are left out, to keep the page small.");
   const whole = table(head, slots.map(row));
-  if (slots.length <= FOLDED + 2) return [whole, notes];
+  if (slots.length <= 2 * FOLDED) return [whole, notes];
 
   const top = (size, count) => [...slots].sort((a, b) => size(b) - size(a)).slice(0, count);
   const chosen = new Set([...slots.filter((slot) => slot.killed).slice(0, 2),
@@ -288,7 +298,7 @@ function slotTable(story) {
 
 function partsChart(story, kill) {
   const { history } = kill;
-  if (history.length < 2) return null;
+  if (history.filter((moment) => moment.t >= 0).length < 2) return null;
   const top = highest(history.map((moment) => Math.max(moment.limit, moment.used)));
   const series = PARTS.map(([tone, name], i) => ({
     name, tone, mark: "fill", width: 1, values: history.map((moment) => Math.max(moment.parts[i], 0)),

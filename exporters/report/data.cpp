@@ -245,7 +245,7 @@ Json kill_json(const Kill& kill, bool with_history) {
   out["t"] = seconds(kill.t);
   out["time"] = format_rfc3339(report.unix_ns);
   out["witness"] = name_of(report.witness);
-  out["account"] = printable(account_of(report));
+
   out["group"] = report.group;
   out["warning"] = maybe(report.warning_seconds);
   out["victimCount"] = report.victims.size();
@@ -315,15 +315,17 @@ Json case_json(const Case& story, Allowance& left) {
     out["fullest"] = story.fullest;
   }
   out["peakRss"] = maybe(story.peak_rss);
+  out["peakRssPartial"] = story.columns.empty() && story.slots_left_out;
   out["thrashingSeconds"] = seconds(story.thrashing_seconds);
   out["samplesPerRow"] = story.samples_per_row;
   out["rows"] = rows_json(story.rows);
   for (const char* list : {"columns", "slots", "kills", "killTimes"}) out[list] = Json::array();
   for (const double t : story.columns) out["columns"].push_back(seconds(t));
-  // The host and /dev/shm mostly hold the same processes as a case before them.
+
   const bool with_lines = story.slots.size() <= left.lines;
   if (with_lines) left.lines -= story.slots.size();
   for (const Slot& slot : story.slots) out["slots"].push_back(slot_json(slot, with_lines));
+  out["linesLeftOut"] = !with_lines && !story.columns.empty();
   out["slotsLeftOut"] = story.slots_left_out;
   for (const Kill& kill : story.kills) {
     out["kills"].push_back(kill_json(kill, left.histories > 0));

@@ -13,6 +13,7 @@ namespace {
 // A job's last samples show it shutting down, and say little of how it ran.
 constexpr size_t kShutdownSamples = 3;
 constexpr double kNearPeak = 0.9;
+constexpr size_t kListedInReport = 64;  // a kill report lists no more processes than this
 
 void merge(Row& into, const Row& later) {
   Row merged = later.used >= into.used ? later : into;
@@ -86,7 +87,7 @@ Case case_of(KillReport report) {
     }
   }
   for (auto& [who, slot] : slots) made.slots.push_back(std::move(slot));
-  made.slots_left_out = keep_largest(made.slots);
+  made.slots_left_out = keep_largest(made.slots) || report.processes.size() >= kListedInReport;
   made.kills.push_back({length, std::move(report)});
   return made;
 }
@@ -171,8 +172,21 @@ void CaseTrack::add_row(Row row) {
   last_ = row;
 }
 
+bool CaseTrack::is_warning_fresh() const {
+  return warned_ && samples_ - warned_at_sample_ <= kShutdownSamples;
+}
+
+// A job dies of a full /dev/shm before a sample can show it full, so its going is the only sign.
+bool CaseTrack::shm_was_due() const {
+  if (sample_.kind != DomainKind::shm || !warned_ || !is_warning_fresh()) return false;
+  const auto& forecast = warned_->domain.forecast.kill;
+  return forecast && forecast->seconds <= 1.5 * interval_;
+}
+
 void CaseTrack::keep_readings(const Row& row, const DomainState& domain) {
-  constexpr double kFull = 0.98;
+  if (!full_ && warned_ && shm_was_due() &&
+      domain.workloads.size() < warned_->domain.workloads.size())
+    full_ = warned_;
   if (row.thrashing) {
     stuck_ = {row.t, domain};
   } else if (row.forecast) {
@@ -181,12 +195,10 @@ void CaseTrack::keep_readings(const Row& row, const DomainState& domain) {
   } else if (row.used >= kNearPeak * case_.peak) {
     calm_ = {row.t, domain};
   }
-  // These two leave no kill behind. A job dies of a full /dev/shm before a sample can show it full.
-  const bool full = sample_.kind == DomainKind::shm
-                        ? row.used >= kFull * row.capacity ||
-                              (row.forecast && row.forecast->seconds <= 1.5 * interval_)
-                        : sample_.advisory && row.used >= row.capacity;
-  if (full && !full_) full_ = row.forecast || !warned_ ? Reading{row.t, domain} : *warned_;
+  // These two leave no kill behind.
+  const bool full = sample_.kind == DomainKind::shm ? row.used >= kFull * row.capacity
+                                                    : sample_.advisory && row.used >= row.capacity;
+  if (full && !full_) full_ = warned_ && is_warning_fresh() ? *warned_ : Reading{row.t, domain};
 }
 
 Slot& CaseTrack::seat(const ProcessState& process) {
@@ -243,14 +255,15 @@ void CaseTrack::add_kill(double when, const KillReport& report) {
 
 Outcome CaseTrack::outcome() const {
   if (case_.kill_count > 0) return Outcome::killed;
-  if (full_) return Outcome::full;
+  if (full_ || shm_was_due()) return Outcome::full;
   if (stuck_) return Outcome::thrashing;
   if (!warned_) return Outcome::healthy;
-  return samples_ - warned_at_sample_ <= kShutdownSamples ? Outcome::heading : Outcome::passed;
+  return is_warning_fresh() ? Outcome::heading : Outcome::passed;
 }
 
 Case CaseTrack::finish() && {
   case_.outcome = outcome();
+  if (!full_ && shm_was_due()) full_ = warned_;
   if (case_.outcome == Outcome::killed) {
     const auto& [t, report] = case_.kills.front();
     if (report.domain) case_.telling = {t, *report.domain};

@@ -17,6 +17,7 @@ inline constexpr size_t kMostColumns = 192;
 inline constexpr size_t kMostSlots = 300;  // of a case
 inline constexpr size_t kMostKills = 4;    // told in full, of a case
 inline constexpr size_t kMostKillTimes = 200;
+inline constexpr double kFull = 0.98;  // of a /dev/shm
 
 // Of a stretch of samples, the one with the highest use. Times are seconds since the case began.
 struct Row {
@@ -128,6 +129,8 @@ class CaseTrack {
 
   [[nodiscard]] Outcome outcome() const;
   void add_row(Row row);
+  [[nodiscard]] bool is_warning_fresh() const;
+  [[nodiscard]] bool shm_was_due() const;
   void keep_readings(const Row& row, const DomainState& domain);
   Slot& seat(const ProcessState& process);
   void forget_small_slots();

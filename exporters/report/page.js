@@ -4,10 +4,10 @@ const DATA = JSON.parse(document.getElementById("data").textContent);
 
 const OUTCOMES = {
   killed: "OOM kill",
-  full: "Ran out",
+  full: "At its limit",
   thrashing: "Stuck",
   heading: "Running out",
-  passed: "Warning passed",
+  passed: "Warning withdrawn",
   healthy: "Healthy",
 };
 const WITNESSES = {
@@ -25,12 +25,12 @@ function tiles(story) {
   const [kill] = story.kills;
   const tile = (name, value, detail) =>
     el("div", el("dt", name), el("dd", el("b", value), detail && el("span.hint", detail)));
-  const share = story.fullest == null ? "" : `${Math.round(100 * story.fullest)}% of the limit`;
+  const share = story.fullest == null ? "" : `${Math.round(100 * story.fullest)}% full`;
   const limit = story.advisory ? "not enforced" : story.swapLimit ? `and ${bytes(story.swapLimit)} of swap` : "";
   return el("dl.tiles",
     tile("Peak use", bytes(story.peak), share),
     story.limit != null && tile("Limit", bytes(story.limit), limit),
-    story.kind !== "shm" && tile("Summed RSS", bytes(story.peakRss),
+    story.kind !== "shm" && tile("Summed RSS", story.rssPrefix + bytes(story.peakRss),
       story.peakRss != null && (DATA.recorded ? "at its highest" : "at the last sample")),
     kill?.warning != null && tile("Warning", duration(kill.warning), "before the kill"),
     story.outcome === "heading" && tile("Time left", duration(story.toldForecast[1]), "when last seen"),
@@ -39,10 +39,17 @@ function tiles(story) {
     story.workersThatFit != null && tile("Workers that fit", String(story.workersThatFit), "for each rank"));
 }
 
+// Things to try become a list.
+function steps(remedy) {
+  const [, lead, list, rest] = remedy.match(/^(.*?[Tt]ry in order:) (.*?)\.(?: ([A-Z].*))?$/s) ?? [];
+  if (!lead) return el("p", remedy);
+  return [el("p", lead), el("ol", list.split("; ").map((step) => el("li", step))), rest && el("p", rest)];
+}
+
 function advice({ remedy, evidence }) {
   return el("div.advice",
-    remedy && el("div.remedy", el("h2", "What to do"), el("p", remedy)),
-    evidence && el("div.evidence", el("h2", "Evidence"), el("p", evidence)));
+    remedy && el("div.remedy", el("h2", "What to do"), steps(prose(remedy))),
+    evidence && el("div.evidence", el("h2", "Evidence"), el("p", prose(evidence))));
 }
 
 function killFacts(story, kill, number) {
@@ -84,7 +91,7 @@ function folded(story) {
   const where = el("span.hint", `${story.place}, ${utc(DATA.recorded ? story.began : story.kills[0].time)}`);
   const box = el("details.case", el("summary", badge(story), el("span", el("b", story.headline), where)));
   box.addEventListener("toggle", () => {
-    box.append(el("div", el("p.summary", story.summary), advice(story), tiles(story), details(story)));
+    box.append(el("div", el("p.summary", prose(story.summary)), advice(story), tiles(story), details(story)));
     drawCharts();
   }, { once: true });
   return box;
@@ -108,7 +115,7 @@ function show() {
     el("section.verdict",
       first && el("p.badges", badge(first), troubled > 0 && toOthers),
       el("h1", DATA.verdict.headline),
-      el("p.summary", DATA.verdict.summary),
+      el("p.summary", prose(DATA.verdict.summary)),
       DATA.notes.map((note) => el("p.note", note)),
       advice(DATA.verdict),
       first && tiles(first)),

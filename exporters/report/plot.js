@@ -14,17 +14,17 @@ function color(name) {
 }
 
 function sizeLabel(mib, step) {
-  if (mib === 0) return "0";
   if (step >= 1024 ** 2) return `${mib / 1024 ** 2} TiB`;
   return step >= 1024 ? `${mib / 1024} GiB` : `${mib} MiB`;
 }
 
-function ticker(steps, spacing, label) {
+// `first` is 1 to leave out the tick at zero.
+function ticker(steps, spacing, label, first) {
   return (from, to, pixels) => {
     const wanted = ((to - from) * spacing) / Math.max(pixels, spacing);
     const step = steps.find((size) => size >= wanted) ?? wanted;
     const ticks = [];
-    for (let i = Math.max(Math.ceil(from / step), 0); step > 0 && i * step <= to; i++) {
+    for (let i = Math.max(Math.ceil(from / step), first); step > 0 && i * step <= to; i++) {
       ticks.push({ v: i * step, label: label(i * step, step) });
     }
     return ticks;
@@ -119,6 +119,7 @@ function chart({ title, hint, times, gaps, series, keys, extraKeys, end, top, un
     strokeWidth: one.width ?? 2,
     strokePattern: one.mark === "dashed" ? [6, 4] : null,
   });
+  const whole = () => ({ dateWindow: [0, Math.max(end, 1e-3)], valueRange: [0, Math.max(top, 1) * 1.06] });
   undrawn.push(() => {
     figure.graph = new Dygraph(box, rows, {
       labels: ["t", ...series.map((_, i) => String(i))],
@@ -126,19 +127,19 @@ function chart({ title, hint, times, gaps, series, keys, extraKeys, end, top, un
       customBars: banded,
       fillAlpha: 0.2,
       legend: "never",
-      dateWindow: [0, Math.max(end, 1e-3)],
-      valueRange: [0, Math.max(top, 1) * 1.06],
-      rightGap: 14,
-      interactionModel: MOUSE_ONLY,
-      gridLineColor: color("rule"),
+      ...whole(),
+      rightGap: 20,
+      // Its own double click fits the data, which would hide a kill that comes after the last sample.
+      interactionModel: { ...MOUSE_ONLY, dblclick: () => figure.graph.updateOptions(whole()) },
+      gridLineColor: `${color("faint")}40`,
       gridLineWidth: 1,
       axisLineColor: color("faint"),
       axisLabelFontSize: 12,
       axes: {
-        x: { ticker: ticker(TIME_STEPS, 76, elapsed), drawGrid: false, axisLabelWidth: 84 },
+        x: { ticker: ticker(TIME_STEPS, 76, elapsed, 0), drawGrid: false, axisLabelWidth: 20 },
         y: {
-          ticker: unit === "size" ? ticker(SIZE_STEPS, 30, sizeLabel) : ticker(TIME_STEPS, 30, elapsed),
-          axisLabelWidth: 62,
+          ticker: unit === "size" ? ticker(SIZE_STEPS, 30, sizeLabel, 1) : ticker(TIME_STEPS, 30, elapsed, 1),
+          axisLabelWidth: 66,
         },
       },
       highlightCircleSize: keys ? 0 : 3,
@@ -147,10 +148,6 @@ function chart({ title, hint, times, gaps, series, keys, extraKeys, end, top, un
       highlightCallback: point,
       unhighlightCallback: () => pointed.replaceChildren(),
       underlayCallback: (...canvas) => under?.(pen(...canvas)),
-      // A double click would otherwise fit the data, and hide a kill that comes after it.
-      zoomCallback: () => {
-        if (!figure.graph.getOption("dateWindow")) figure.graph.updateOptions({ dateWindow: [0, end] });
-      },
       ...options,
     });
   });

@@ -12,11 +12,13 @@ function el(tag, ...children) {
   return node;
 }
 
+// Rounds as the verdict's sentences do, a half to the even side.
 function withUnit(value, unit) {
-  return `${value.toFixed(Math.abs(value) < 9.95 && value !== 0 ? 1 : 0)}\u00a0${unit}`;
+  const digits = Math.abs(value) < 9.95 && value !== 0 ? 1 : 0;
+  const toEven = value % 2 === (digits ? 0.25 : 0.5) || (digits && value % 2 === 1.25);
+  return `${(toEven ? value - 0.01 : value).toFixed(digits)}\u00a0${unit}`;
 }
 
-// These two round as the verdict's sentences do.
 function bytes(count) {
   if (count == null) return UNKNOWN;
   let value = count / 1024;
@@ -51,6 +53,11 @@ function elapsed(seconds) {
   const [[size, name], [smaller, smallerName]] = units.slice(first);
   const rest = Math.floor((whole % size) / smaller);
   return `${Math.floor(whole / size)} ${name}${rest > 0 ? ` ${rest} ${smallerName}` : ""}`;
+}
+
+// Keeps each figure on one line with its unit.
+function prose(text) {
+  return text.replace(/(\d) (s|min|h|days|[KMGT]iB)\b/g, "$1\u00a0$2");
 }
 
 function utc(time) {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <set>
 
 #include "agent/base/units.h"
 #include "exporters/labels.h"
@@ -34,7 +34,31 @@ std::string bytes(int64_t count) {
 // The job, or the domain if it holds several.
 std::string subject_of(const DomainState& domain) {
   if (domain.workloads.size() == 1) return workload_name(domain.workloads.front());
-  return domain.sample.kind == DomainKind::host ? "The host" : place_of(domain.sample);
+  if (domain.sample.kind == DomainKind::host) return "The host";
+  const std::string shared = workload_name(common_to(domain));  // "job 4711", "pod team/bert-0"
+  return shared.empty() ? place_of(domain.sample) : shared;
+}
+
+// Who died, and how that is known.
+std::string account_of(const KillReport& report) {
+  const std::string victim = describe(ref_of(report.victims.front()));
+  const std::string place = place_of(report);
+  const std::string limit = report.limit > 0 ? " at " + bytes(report.limit) : "";
+  const size_t others = report.victims.size() - 1;
+  const std::string group = others > 0 ? fmt::format(" and {} more", others) : "";
+  if (report.witness == Witness::silence) {
+    return fmt::format(
+        "The recording stops short just as {} was about to run out{}. The kill is presumed, not "
+        "seen; the likely victim is {}.",
+        place, limit, victim);
+  }
+  if (report.witness == Witness::counter) {
+    return fmt::format(
+        "The kernel counted a kill when {} ran out{}. The victim is inferred: {}{} ended at that "
+        "moment.",
+        place, limit, victim, group);
+  }
+  return fmt::format("The kernel killed {}{} when {} ran out{}.", victim, group, place, limit);
 }
 
 void on_kill(const Case& story, Verdict& verdict) {
@@ -92,7 +116,7 @@ void on_survivor(const Case& story, const DomainState& domain, Verdict& verdict)
   if (story.outcome == Outcome::heading && domain.forecast.kill) {
     on_heading(domain, *domain.forecast.kill, verdict);
   } else if (story.outcome == Outcome::full && sample.kind == DomainKind::shm) {
-    const bool seen_full = story.fullest >= 0.98;
+    const bool seen_full = story.fullest >= kFull;
     verdict.headline = fmt::format("/dev/shm {}{}", seen_full ? "filled up" : "was about to fill",
                                    domain.workloads.size() == 1 ? " under " + subject : "");
     verdict.summary = peak + (seen_full ? "" : " It was due to be full by the next sample.");
@@ -108,35 +132,16 @@ void on_survivor(const Case& story, const DomainState& domain, Verdict& verdict)
     verdict.summary = fmt::format("A forecast stood for {} in all, and was withdrawn. {}",
                                   format_duration(story.warned_seconds), peak);
   } else {
-    verdict.headline = sample.kind == DomainKind::shm ? "/dev/shm had room"
-                                                      : subject + " stayed within its memory";
+    // Of this limit alone: another may have killed the job.
+    verdict.headline =
+        fmt::format("{} had room{}", nth(sample.kind, "The cgroup", "The host", "/dev/shm"),
+                    domain.workloads.size() == 1 ? " for " + subject : "");
     verdict.summary = peak + " It was never forecast to run out.";
   }
   if (sample.advisory) verdict.summary += " Nothing enforced this limit.";
 }
 
 }  // namespace
-
-std::string account_of(const KillReport& report) {
-  const std::string victim = describe(ref_of(report.victims.front()));
-  const std::string place = place_of(report);
-  const std::string limit = report.limit > 0 ? " at " + bytes(report.limit) : "";
-  const size_t others = report.victims.size() - 1;
-  const std::string group = others > 0 ? fmt::format(" and {} more", others) : "";
-  if (report.witness == Witness::silence) {
-    return fmt::format(
-        "The recording stops short just as {} was about to run out{}. The kill is presumed, not "
-        "seen; the likely victim is {}.",
-        place, limit, victim);
-  }
-  if (report.witness == Witness::counter) {
-    return fmt::format(
-        "The kernel counted a kill when {} ran out{}. The victim is inferred: {}{} ended at that "
-        "moment.",
-        place, limit, victim, group);
-  }
-  return fmt::format("The kernel killed {}{} when {} ran out{}.", victim, group, place, limit);
-}
 
 Verdict verdict_on(const Case& story) {
   Verdict verdict;
@@ -152,7 +157,18 @@ Verdict verdict_on(const Case& story) {
 }
 
 Verdict verdict_on(const Contents& contents) {
-  if (!contents.cases.empty()) return verdict_on(contents.cases.front());
+  if (!contents.cases.empty()) {
+    Verdict verdict = verdict_on(contents.cases.front());
+    if (contents.cases.front().outcome != Outcome::healthy) return verdict;
+    std::set<std::string> jobs;
+    for (const Case& story : contents.cases) {
+      for (const Slot& slot : story.slots)
+        jobs.insert(workload_name(slot.latest.identity.workload));
+    }
+    verdict.headline = jobs.size() == 1 ? *jobs.begin() + " stayed within its memory"
+                                        : "Nothing ran short of memory";
+    return verdict;
+  }
   if (!contents.recorded)
     return {.headline = "No OOM kills", .summary = "The list of kill reports is empty."};
   if (contents.samples == 0)

@@ -21,7 +21,4 @@ Verdict verdict_on(const Case& story);
 // The verdict on the most troubled case, or why there is none.
 Verdict verdict_on(const Contents& contents);
 
-// Who died, and how that is known.
-std::string account_of(const KillReport& report);
-
 }  // namespace oomcast::report

@@ -26,6 +26,7 @@ class Browser:
         options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
         options.ignore_local_proxy_environment_variables()
+        self._actions = webdriver.ActionChains
         self.driver = webdriver.Chrome(service=Service(driver), options=options)
 
     def __enter__(self):
@@ -70,6 +71,9 @@ class Browser:
 
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
+
+    def pointer(self):
+        return self._actions(self.driver, duration=0)
 
     def unfold(self):
         """Opens every folded case, and waits until it is drawn."""

@@ -54,7 +54,7 @@ class Simulation {
       snapshot.health.source = witness == "probe" ? "ebpf" : "procfs";
       if (witness == "silence") snapshot.next_due_ns = ns(t + interval);
       add_idle_job(snapshot, t);
-      const size_t trainer = snapshot.processes.size();
+      const size_t trainer = snapshot.processes.size() + 1;
       add_job(snapshot, t);
       if (i == last && witness != "advisory") {
         snapshot.kills.push_back({.time_ns = ns(t - interval / 2),
@@ -119,10 +119,15 @@ class Simulation {
     const double epoch = std::floor(t / length);
     const double age = t - epoch * length;
     const double size = kTrainer + kLeaked * t / number("seconds");
+    ProcessSample launcher = trainer_of(name, {99, ns(-11)}, 0);
+    launcher.facts.command = Command::launcher;
+    launcher.memory.file = launcher.memory.max_rss = mib(150);
+    snapshot.processes.push_back(launcher);
     std::vector<ProcessSample> trainers;
     for (int32_t rank = 0; rank < ranks; ++rank) {
       trainers.push_back(trainer_of(name, {100 + rank, ns(-10)}, size));
       trainers.back().facts.rank = rank;
+      trainers.back().parent = launcher.key;
       snapshot.processes.push_back(trainers.back());
     }
     if (epoch > 0 && age < number("interval")) {
