@@ -229,9 +229,9 @@ Json slot_json(const Slot& slot, bool with_lines) {
   out["cow"] = maybe(slot.cow);
   out["cowEstimated"] = slot.cow_estimated;
   out["cowPartial"] = slot.cow_partial;
-  out["forked"] = slot.forked;
   out["killed"] = slot.killed;
-  if (!with_lines) return out;
+  if (!with_lines || slot.cells.empty()) return out;
+  out["forked"] = slot.forked;
   for (const Cell& cell : slot.cells) {
     out["maxRssLine"].push_back(cell.max_rss > 0 ? mib(cell.max_rss) : Json());
     out["cowLine"].push_back(cell.cow >= 0 ? mib(cell.cow) : Json());
@@ -285,11 +285,13 @@ Json verdict_json(const Verdict& verdict) {
   return out;
 }
 
-void add_domain(Json& out, const Reading& reading) {
+void add_domain(Json& out, const Reading& reading, Outcome outcome) {
   const DomainState& domain = reading.domain;
-  out["toldAt"] = seconds(reading.t);
-  out["toldUsed"] = domain.sample.used();
-  out["toldForecast"] = countdown_json(domain.forecast.kill);
+  if (outcome == Outcome::heading) {
+    out["toldAt"] = seconds(reading.t);
+    out["toldUsed"] = domain.sample.used();
+    out["toldForecast"] = countdown_json(domain.forecast.kill);
+  }
   out["kind"] = name_of(domain.sample.kind);
   out["limit"] = domain.sample.limit;
   out["swapLimit"] = domain.sample.swap_limit;
@@ -309,7 +311,7 @@ Json case_json(const Case& story, Allowance& left) {
   Json out = verdict_json(verdict_on(story));
   out["outcome"] = name_of(story.outcome);
   out["began"] = format_rfc3339(story.began_unix_ns);
-  if (story.telling) add_domain(out, *story.telling);
+  if (story.telling) add_domain(out, *story.telling, story.outcome);
   if (!story.rows.empty()) {
     out["peak"] = story.peak;
     out["fullest"] = story.fullest;

@@ -261,6 +261,10 @@ Outcome CaseTrack::outcome() const {
   return is_warning_fresh() ? Outcome::heading : Outcome::passed;
 }
 
+std::tuple<Outcome, double> CaseTrack::rank() const {
+  return {outcome(), case_.kills.empty() ? -case_.fullest : -(began_ + case_.kills.back().t)};
+}
+
 Case CaseTrack::finish() && {
   case_.outcome = outcome();
   if (!full_ && shm_was_due()) full_ = warned_;

@@ -108,12 +108,12 @@ function origin(first) {
 
 function show() {
   const [first, ...others] = DATA.cases.map(unpack);
-  const troubled = others.filter((story) => story.outcome !== "healthy").length;
+  const troubled = others.filter((story) => !["healthy", "passed"].includes(story.outcome)).length;
   const toOthers = Object.assign(el("a", `${troubled} more in trouble`), { href: "#others" });
   document.getElementById("origin").textContent = origin(first);
   document.querySelector("main").replaceChildren(el("div",
     el("section.verdict",
-      first && el("p.badges", badge(first), troubled > 0 && toOthers),
+      first && el("p.badges", badge(first), el("span.hint", first.place), troubled > 0 && toOthers),
       el("h1", DATA.verdict.headline),
       el("p.summary", prose(DATA.verdict.summary)),
       DATA.notes.map((note) => el("p.note", note)),

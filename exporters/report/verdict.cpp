@@ -19,6 +19,12 @@ std::string place_of(const KillReport& report) {
   return place_of(DomainSample{.kind = report.kind, .cgroup = report.cgroup});
 }
 
+// For a sentence, which a pod's or a Slurm step's path would drown. The page gives it in full too.
+std::string in_short(const std::string& place) {
+  constexpr size_t kLongest = 40;
+  return place.size() > kLongest ? "its cgroup" : place;
+}
+
 std::string because(Cause cause) {
   const std::string_view words =
       nth(cause, "", "copy-on-write in forked workers", "growth in the workers",
@@ -35,14 +41,15 @@ std::string bytes(int64_t count) {
 std::string subject_of(const DomainState& domain) {
   if (domain.workloads.size() == 1) return workload_name(domain.workloads.front());
   if (domain.sample.kind == DomainKind::host) return "The host";
+  if (domain.sample.kind == DomainKind::shm) return "A job";
   const std::string shared = workload_name(common_to(domain));  // "job 4711", "pod team/bert-0"
-  return shared.empty() ? place_of(domain.sample) : shared;
+  return shared.empty() ? "A cgroup" : shared;
 }
 
 // Who died, and how that is known.
 std::string account_of(const KillReport& report) {
   const std::string victim = describe(ref_of(report.victims.front()));
-  const std::string place = place_of(report);
+  const std::string place = in_short(place_of(report));
   const std::string limit = report.limit > 0 ? " at " + bytes(report.limit) : "";
   const size_t others = report.victims.size() - 1;
   const std::string group = others > 0 ? fmt::format(" and {} more", others) : "";
@@ -99,9 +106,9 @@ void on_heading(const DomainState& domain, const Countdown& kill, Verdict& verdi
                                                                : "an OOM kill";
   verdict.headline = fmt::format("{} was heading for {}{}", subject_of(domain), fate,
                                  because(domain.diagnosis.cause));
-  verdict.summary = fmt::format("When last seen, {} had {} left ({} to {}).", verdict.place,
-                                format_duration(kill.seconds), format_duration(kill.earliest),
-                                format_duration(kill.latest));
+  verdict.summary = fmt::format("When last seen, {} had {} left ({} to {}).",
+                                in_short(verdict.place), format_duration(kill.seconds),
+                                format_duration(kill.earliest), format_duration(kill.latest));
   if (domain.forecast.victim && !sample.advisory)
     verdict.summary += " The likely victim was " + describe(*domain.forecast.victim) + ".";
 }
@@ -111,7 +118,7 @@ void on_survivor(const Case& story, const DomainState& domain, Verdict& verdict)
   const std::string subject = subject_of(domain);
   const std::string cause = because(domain.diagnosis.cause);
   const std::string peak =
-      fmt::format("Use in {} peaked at {}, {:.0f}% of its {}.", verdict.place,
+      fmt::format("Use in {} peaked at {}, {:.0f}% of {}.", in_short(verdict.place),
                   format_bytes(story.peak), 100 * story.fullest, bytes(sample.capacity()));
   if (story.outcome == Outcome::heading && domain.forecast.kill) {
     on_heading(domain, *domain.forecast.kill, verdict);

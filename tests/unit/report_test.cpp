@@ -105,6 +105,19 @@ TEST_CASE("of endless processes, limits and kills, the ones that matter stay") {
   CHECK(std::ranges::any_of(story.slots, &Slot::killed));
 }
 
+TEST_CASE("the newest kill comes first, and a limit that had room does not clear its job") {
+  const Contents contents = digest_of(10, [](int i) {
+    NodeState state = state_at(i, i < 5 ? 999 : 900);
+    state.domains[0].sample.id = i < 5 ? 1 : 2;
+    if (i % 5 == 4) state.new_reports = {kill_at(state, i)};
+    state.domains.push_back(state_at(i, 10, DomainKind::host).domains[0]);
+    return state;
+  });
+  REQUIRE(contents.cases.size() == 3);
+  CHECK(contents.cases[0].kills.at(0).report.id == "9");
+  CHECK(verdict_on(contents.cases[2]).headline == "The host had room for train.py");
+}
+
 TEST_CASE("time goes forward across a reboot, and the line breaks there") {
   const Contents contents = digest_of(20, [](int i) {
     NodeState state = state_at(i, 500);
