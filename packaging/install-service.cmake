@@ -1,6 +1,8 @@
 # Runs at install time, since `cmake --install --prefix` and CPack choose the prefix only then.
 # Installs the unit, with its paths filled in, and the config file.
 
+cmake_policy(VERSION 3.22)
+
 get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
 string(REGEX REPLACE "/$" "" prefix "${prefix}")
 set(config_folder "${prefix}/etc")
