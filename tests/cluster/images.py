@@ -12,6 +12,11 @@ from harness import ROOT, TOOLS
 AGENT = "localhost/oomcast:test"
 SANDBOX = "localhost/sandbox:test"
 LONGEST_SECONDS = 3600
+# Packages leave out their manuals, as they do in Debian's slim images.
+SLIM = """path-exclude /usr/share/man/*
+path-exclude /usr/share/doc/*
+path-include /usr/share/doc/*/copyright
+"""
 
 
 def need(program):
@@ -59,6 +64,7 @@ def downloaded(*packages):
 
 def debootstrap(root):
     output_of(need("debootstrap"), "--variant=minbase", "bookworm", root, timeout=LONGEST_SECONDS)
+    (root / "etc/dpkg/dpkg.cfg.d/slim").write_text(SLIM)
 
 
 class Builder:
