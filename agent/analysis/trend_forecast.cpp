@@ -29,20 +29,36 @@ DomainPoints since_cow_last_fell(DomainPoints points) {
 }
 
 // Where memory ripples, a crest reaches the limit first: the highest recent point, carried forward.
+// The next one is half a ripple away on average, which fast growth does not wait for.
 double crest(DomainPoints points, double rate) {
   constexpr size_t kRecent = 12;
   double level = 0;
   double next = points.back().used;
+  double crests = 0;
+  double span = 0;
   for (size_t age = 0; age < std::min(points.size(), kRecent); ++age) {
     const DomainPoint& point = points[points.size() - 1 - age];
     // A peak between samples is known for one process only, and may have passed before others grew.
     const double earlier =
         age + 1 < points.size() ? points[points.size() - 2 - age].used : point.used;
     const double top = std::max(point.used, point.high - std::max(point.used - earlier, 0.0));
-    if (top > next) level = std::max(level, top + rate * (points.back().t - point.t));
+    span = points.back().t - point.t;
+    if (top > next) {
+      level = std::max(level, top + rate * span);
+      ++crests;
+    }
     next = point.used;
   }
-  return level;
+  return level - rate * span / std::max(crests, 1.0) / 2;
+}
+
+// A few samples that rise in jerks are how any job warms up.
+bool is_short_and_jerky(std::span<const Dot> regime) {
+  if (regime.size() >= 2 * kFewestPoints) return false;
+  const Line line = fitted_line(regime);
+  const double rise = regime.back().y - regime.front().y;
+  return std::ranges::any_of(
+      regime, [&](const Dot& dot) { return std::abs(dot.y - line.at(dot.t)) > rise / 10; });
 }
 
 }  // namespace
@@ -85,6 +101,7 @@ Outlook follow_trend(DomainPoints points, const Circumstances& circumstances, do
     outlook.settled = forecast.bytes_per_second * span < material;
     return outlook;
   }
+  if (!standing && !cow.is_rising() && is_short_and_jerky(evidence)) return outlook;
 
   const auto total = [&](double seconds) {
     const Estimate a = cow.after(seconds);
