@@ -33,7 +33,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
-find_package(tomlplusplus REQUIRED)
+find_package(tomlplusplus REQUIRED) # used header-only, as is spdlog, for the static binary
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
@@ -47,6 +47,7 @@ function(oomcast_library name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
   add_library(oomcast_${name} STATIC ${sources})
   set_target_properties(oomcast_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  set_property(GLOBAL APPEND PROPERTY oomcast_archives $<TARGET_FILE:oomcast_${name}>)
   oomcast_expose(oomcast_${name} PUBLIC ${folder})
   target_link_libraries(oomcast_${name} ${ARGN})
 endfunction()
@@ -60,7 +61,7 @@ function(oomcast_expose target scope folder)
 endfunction()
 
 oomcast_expose(oomcast_skeleton INTERFACE bpf)
-oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected PRIVATE spdlog::spdlog)
+oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected PRIVATE spdlog::spdlog_header_only)
 oomcast_library(model agent/model)
 oomcast_library(sources agent/sources PUBLIC oomcast_base oomcast_model PRIVATE oomcast_skeleton)
 oomcast_library(storage agent/storage
@@ -77,12 +78,15 @@ oomcast_library(exporters exporters
 oomcast_library(commands agent/commands
                 PUBLIC oomcast_analysis oomcast_exporters oomcast_kubernetes oomcast_sources
                        oomcast_storage
-                PRIVATE tomlplusplus::tomlplusplus Threads::Threads)
+                PRIVATE Threads::Threads)
 target_compile_definitions(oomcast_commands PUBLIC OOMCAST_VERSION="${PROJECT_VERSION}")
 include(cmake/Report.cmake)
 
-add_executable(oomcast agent/main.cpp)
-target_link_libraries(oomcast PRIVATE oomcast_commands CLI11::CLI11)
+add_library(oomcast_main OBJECT agent/main.cpp)
+target_link_libraries(oomcast_main PUBLIC oomcast_commands PRIVATE CLI11::CLI11)
+add_executable(oomcast)
+target_link_libraries(oomcast PRIVATE oomcast_main)
+include(cmake/Static.cmake)
 
 include(cmake/Manual.cmake)
 include(cmake/Packaging.cmake OPTIONAL)

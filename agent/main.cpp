@@ -17,9 +17,10 @@ constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
 constexpr const char* kExamples = R"(Examples:
+  oomcast run -- torchrun train.py       watch one job; needs no root
+  oomcast top                            see what is running now
+  oomcast report job.oomcast             make a page from a recording
   sudo oomcast agent                     watch every PyTorch job on this node
-  curl localhost:9787/api/v1/status      processes, limits, forecasts and causes
-  oomcast replay run.oomcast             analyse a recording again
 
 `oomcast COMMAND --help` lists a command's flags.)";
 

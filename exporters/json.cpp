@@ -199,9 +199,7 @@ std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-}  // namespace
-
-std::string status_json(const NodeState& state) {
+Json status_object(const NodeState& state) {
   Json out;
   out["schema"] = kJsonSchema;
   out["source"] = state.health.source;
@@ -211,10 +209,10 @@ std::string status_json(const NodeState& state) {
   out["ended_processes"] = each(state.ended, ended_json);
   out["domains"] = each(state.domains, domain_json);
   out["health"] = health_json(state.health);
-  return dump(out);
+  return out;
 }
 
-std::string kill_report_json(const KillReport& report) {
+Json report_object(const KillReport& report) {
   Json out;
   out["schema"] = kJsonSchema;
   out["id"] = report.id;
@@ -233,7 +231,41 @@ std::string kill_report_json(const KillReport& report) {
   out["domain"] = maybe(report.domain, domain_json);
   out["history"] = each(report.history, moment_json);
   out["processes"] = each(report.processes, process_json);
+  return out;
+}
+
+}  // namespace
+
+std::string status_json(const NodeState& state) {
+  return dump(status_object(state));
+}
+
+std::string kill_report_json(const KillReport& report) {
+  return dump(report_object(report));
+}
+
+std::string summary_json(const JobSummary& job) {
+  Json out = status_object(job.state);
+  for (const Json& ended : out["ended_processes"]) out["processes"].push_back(ended);
+  out["kills"] = each(job.kills, report_object);
+  out["run"] = {{"exit_status", maybe(job.ending, &Ending::status)},
+                {"seconds", fine(job.seconds)},
+                {"peak_bytes", whole(job.peak)},
+                {"peak_estimated", !job.peak_from_cgroup},
+                {"peak_summed_rss_bytes", whole(job.summed_rss)},
+                {"ask_for_bytes", maybe(job.ask_for, whole)},
+                {"diagnosis", diagnosis_json(job.main ? job.main->diagnosis : Diagnosis{})}};
   return dump(out);
+}
+
+std::string findings_json(const std::vector<Finding>& findings) {
+  const auto finding_json = [](const Finding& finding) {
+    return Json{{"name", finding.name},
+                {"grade", name_of(finding.grade)},
+                {"detail", printable(finding.detail)},
+                {"fix", text_or_null(printable(finding.fix))}};
+  };
+  return dump({{"schema", kJsonSchema}, {"findings", each(findings, finding_json)}});
 }
 
 Result<> check_kill_report(std::string_view text) {

@@ -5,7 +5,8 @@
 #include <string_view>
 
 #include "agent/base/error.h"
-#include "agent/model/state.h"
+#include "agent/model/job_summary.h"
+#include "exporters/findings.h"
 
 namespace oomcast {
 
@@ -14,6 +15,8 @@ inline constexpr int kJsonSchema = 1;
 // Each is one line.
 std::string status_json(const NodeState& state);
 std::string kill_report_json(const KillReport& report);
+std::string summary_json(const JobSummary& job);
+std::string findings_json(const std::vector<Finding>& findings);
 
 // Whether a stored file is a kill report that can be served as it is.
 Result<> check_kill_report(std::string_view text);

@@ -38,6 +38,13 @@ std::string obituary(const KillReport& report, const ProcessState& victim, std::
                          : "not forecast");
 }
 
+std::string short_name(const DomainSample& domain) {
+  const std::string size = format_bytes(static_cast<double>(domain.limit));
+  if (domain.kind == DomainKind::host) return "the node's memory";
+  if (domain.kind == DomainKind::shm) return "/dev/shm (" + size + ")";
+  return "the memory limit (" + size + (domain.advisory ? ", not enforced)" : ")");
+}
+
 std::string domain_name(const DomainState& domain) {
   if (domain.sample.kind == DomainKind::host) return "the host";
   const std::string name = domain.sample.kind == DomainKind::shm
@@ -54,33 +61,35 @@ std::vector<Message> Narrator::tell(const NodeState& state) {
   };
   for (const KillReport& report : state.new_reports) {
     if (std::exchange(last_report_, report.id) != report.id) victims_told_ = 0;
+    std::string place = report.kind == DomainKind::host ? "the host" : "cgroup " + report.cgroup;
+    if (one_job_) place = short_name({.kind = report.kind, .limit = report.limit});
     for (; victims_told_ < report.victims.size(); ++victims_told_) {
-      say(true, obituary(report, report.victims[victims_told_],
-                         report.kind == DomainKind::host ? "the host" : "cgroup " + report.cgroup));
+      say(true, obituary(report, report.victims[victims_told_], place));
     }
   }
 
   std::map<std::string, Told> told;
   for (const DomainState& domain : state.domains) {
-    const std::string key = domain.sample.cgroup + device_name(domain.sample);
+    const std::string key =
+        domain.sample.cgroup + device_name(domain.sample) + (domain.sample.advisory ? "\n" : "");
+    const std::string name = one_job_ ? short_name(domain.sample) : domain_name(domain);
     const auto found = told_.find(key);
     const bool known = found != told_.end();
     Told last = known ? found->second : Told{};
     if (domain.thrashing) {
       if (!last.thrashing) {
-        say(true, domain_name(domain) + " is stuck at its limit. " + explanation(domain.diagnosis));
+        say(true, name + " is stuck at its limit. " + explanation(domain.diagnosis));
       }
       told[key] = {.thrashing = true};
     } else if (const auto& kill = domain.forecast.kill) {
       const bool news = !known || last.thrashing || last.cause != domain.diagnosis.cause;
       if (news || (kill->seconds < last.seconds / 2 && last.seconds > kShortestReminder)) {
-        say(true, warning(domain, *kill, domain_name(domain)) +
-                      (news ? " " + explanation(domain.diagnosis) : ""));
+        say(true, warning(domain, *kill, name) + (news ? " " + explanation(domain.diagnosis) : ""));
         last = {kill->seconds, domain.diagnosis.cause};
       }
       told[key] = last;
     } else if (known && state.new_reports.empty()) {
-      say(false, domain_name(domain) + " is no longer expected to run out.");
+      say(false, name + " is no longer expected to run out.");
     }
   }
   told_ = std::move(told);

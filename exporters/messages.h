@@ -16,6 +16,9 @@ struct Message {
 
 std::string domain_name(const DomainState& domain);
 
+// "the memory limit (64 GiB)", for a reader who knows the job.
+std::string short_name(const DomainSample& domain);
+
 // `place` names the domain. These three may hold foreign text.
 std::string explanation(const Diagnosis& diagnosis);
 std::string warning(const DomainState& domain, const Countdown& kill, std::string_view place);
@@ -24,6 +27,9 @@ std::string obituary(const KillReport& report, const ProcessState& victim, std::
 // Speaks when a forecast appears, halves or goes, when its cause changes, and at each kill.
 class Narrator {
  public:
+  // `one_job`: the reader knows whose job it is, and needs no cgroup paths.
+  explicit Narrator(bool one_job = false) : one_job_(one_job) {}
+
   std::vector<Message> tell(const NodeState& state);
 
  private:
@@ -32,6 +38,7 @@ class Narrator {
     Cause cause = Cause::none;
     bool thrashing = false;
   };
+  bool one_job_;
   std::map<std::string, Told> told_;
   std::string last_report_;
   size_t victims_told_ = 0;

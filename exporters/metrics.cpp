@@ -109,6 +109,7 @@ void add_totals(SeriesSet& set, const Labels& labels, const ProcessSample& sampl
       with(with(labels, "pid", std::to_string(sample.key.pid)), "comm", sample.facts.comm);
   info = with(with(std::move(info), "cgroup", sample.cgroup), "state",
               sample.end_ns ? "ended" : "running");
+  info = with(std::move(info), "cow", sample.cow_estimated ? "estimated" : "");
   set.add("process_info", "The process that holds these labels.", std::move(info), 1.0);
   set.add("process_max_rss_bytes", "Highest resident set size so far.", labels,
           sample.memory.max_rss);

@@ -26,10 +26,8 @@ constexpr size_t kLongestMessage = 1024;
 
 // Inside a pod, its cgroup's long path tells the reader nothing.
 std::string place(DomainKind kind, const std::string& cgroup, int64_t limit, bool in_pod) {
-  const std::string size = " (" + format_bytes(static_cast<double>(limit)) + ")";
-  if (kind == DomainKind::host) return "the node's memory";
-  if (kind == DomainKind::shm) return "/dev/shm" + size;
-  return (in_pod ? "the memory limit" : "the limit of cgroup " + cgroup) + size;
+  const std::string name = short_name({.kind = kind, .limit = limit});
+  return in_pod || kind != DomainKind::cgroup ? name : name + " of cgroup " + cgroup;
 }
 
 }  // namespace

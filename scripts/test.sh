@@ -14,6 +14,7 @@ done
 scripts/install-deps.sh build test
 options=(-DOOMCAST_TESTS=ON "-DOOMCAST_WERROR=${CI:-OFF}")
 build build all "${options[@]}"
+build build oomcast-static
 
 for suite in "${suites[@]}"; do
   case $suite in

@@ -17,13 +17,6 @@ std::string plural(int32_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-// Rounded up to what format_bytes prints, so that the advice holds as it reads.
-double round_up(double bytes) {
-  const double step =
-      bytes < 1000 * kMiB ? 10 * kMiB : 1024 * kMiB * (bytes < 9.9 * 1024 * kMiB ? 0.1 : 1);
-  return std::ceil(bytes / step) * step;
-}
-
 class Writer {
  public:
   Writer(const Case& facts, DomainPoints window, Diagnosis& diagnosis)
@@ -149,6 +142,7 @@ class Writer {
                format_bytes(now_.parts.cow));
       pattern();
     }
+    if (workers_.estimated) evidence("The copies are an estimate.");
     const std::string fix =
         "keep the dataset in NumPy arrays, Arrow or one serialized buffer, not "
         "in Python lists or dicts, whose reference counts dirty every page read.";
@@ -165,7 +159,7 @@ class Writer {
       to_come =
           std::min(to_come, 1.15 * fitted->bytes + std::min(fitted->error, 0.4 * fitted->bytes));
     const double each = (workers_.held + to_come) / workers_.count;
-    out_.limit_needed = round_up((now_.used + to_come) * kSafetyMargin);
+    out_.limit_needed = round_up_bytes((now_.used + to_come) * kSafetyMargin);
     const double likely = fitted ? (workers_.held + fitted->bytes) / workers_.count : each;
     const std::string needed = format_bytes(*out_.limit_needed);
     if (!workers_.counted_whole) return remedy("As it is, ask for " + needed + ".");
@@ -268,9 +262,7 @@ class Writer {
     if (!facts_.growth_since) return;
     grew("Memory that no watched process accounts for grew by", std::max(out_.growth.other, 0.0));
     if (workers_.still_shared > 0 && workers_.copied == 0) {
-      remedy(
-          "No copy-on-write figures are known for the workers; if the cow probe is off, suspect "
-          "that first.");
+      remedy("No copy-on-write figures are known for the workers; suspect that first.");
     }
     remedy("Look for many small or short-lived processes, and watch them with --match.");
   }

@@ -64,7 +64,8 @@ std::optional<KillReport> Analyzer::presume_kill(const Snapshot& last) const {
 DomainTrack* Analyzer::track_of(const KillEvent& kill) {
   DomainTrack* found = nullptr;
   for (auto& [key, track] : domain_tracks_) {
-    if (key.kind != kill.domain || key.cgroup != kill.cgroup) continue;
+    if (key.kind != kill.domain || key.cgroup != kill.cgroup || track.state().sample.advisory)
+      continue;
     if (found == nullptr || track.points().back().t > found->points().back().t) found = &track;
   }
   return found;
@@ -160,7 +161,8 @@ std::vector<DomainState> Analyzer::track_domains(const Snapshot& snapshot,
       return contains(domain, member.state->sample);
     };
     std::ranges::copy_if(everyone.members, std::back_inserter(occupants.members), inside);
-    std::ranges::copy_if(everyone.neighbours, std::back_inserter(occupants.neighbours), inside);
+    if (!domain.advisory)
+      std::ranges::copy_if(everyone.neighbours, std::back_inserter(occupants.neighbours), inside);
     tracks.push_back(&domain_tracks_[{domain.kind, domain.cgroup, domain.id}]);
     states.push_back(tracks.back()->add(to_seconds(time_ns_), domain, occupants));
   }

@@ -168,6 +168,7 @@ WorkerCensus::WorkerCensus(const Occupants& occupants) {
     still_shared += member.track->still_shared();
     sizes.push_back(now.own + now.cow + now.page_tables);
     counted_whole = counted_whole && sample.counted_from_start;
+    estimated = estimated || sample.cow_estimated;
     all_fresh = all_fresh && (!sample.facts.forked || sample.facts.command == Command::fork_server);
   }
   ranks = static_cast<int32_t>(last_start.size());

@@ -27,6 +27,7 @@ struct WorkerCensus {
   double still_shared = 0;
   double typical_own = 0;
   bool counted_whole = true;  // else some of their copies may be older than the probes
+  bool estimated = false;     // their copies are
   bool one_startup = false;   // spawned one after another, as a single loader does
 
   explicit WorkerCensus(const Occupants& occupants);

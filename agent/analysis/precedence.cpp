@@ -10,7 +10,8 @@ double headroom(const DomainState& domain) {
 }
 
 bool is_inside(const DomainSample& inner, const DomainSample& outer) {
-  if (&inner == &outer || inner.kind != DomainKind::cgroup) return false;
+  if (&inner == &outer || inner.kind != DomainKind::cgroup || inner.advisory || outer.advisory)
+    return false;
   if (outer.kind == DomainKind::cgroup) return is_within(inner.cgroup, outer.cgroup);
   return outer.kind == DomainKind::host;
 }

@@ -32,6 +32,12 @@ void set_level(Level level) {
   logger().set_level(convert(level));
 }
 
+void sign_lines_with(const std::string& host) {
+  std::string plain = printable(host);
+  std::erase(plain, '%');
+  logger().set_pattern("oomcast %H:%M:%S " + plain + ": %v");
+}
+
 void write(Level level, std::string_view message) {
   if (!logger().should_log(convert(level))) return;
   const std::string line = printable(message);

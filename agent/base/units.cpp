@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <ctime>
 #include <utility>
@@ -42,6 +43,35 @@ Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
   } while (!rest.empty());
   if (total > kLongest) return fail(fmt::format("'{}' is too long", text), "stay under 3650d");
   return std::chrono::nanoseconds(std::llround(total));
+}
+
+Result<int64_t> parse_size(std::string_view text) {
+  constexpr double kLargest = 0x1p60;
+  const std::string_view all = trim(text);
+  const size_t unit_at = std::min(all.find_first_not_of("0123456789."), all.size());
+  const auto number = parse_number<double>(all.substr(0, unit_at));
+  std::string unit(trim(all.substr(unit_at)));
+  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const size_t power =
+      unit.empty() ? std::string_view::npos : std::string_view("bkmgt").find(unit[0]);
+  const std::string rest = unit.empty() ? "" : unit.substr(1);
+  const bool known = power != std::string_view::npos &&
+                     (rest.empty() || (power > 0 && (rest == "b" || rest == "i" || rest == "ib")));
+  // A bare number is megabytes to Slurm and bytes to Docker. A large one can only be bytes.
+  const bool plain_bytes = unit.empty() && number >= 16 * kMiB;
+  if (!number || (!known && !plain_bytes)) {
+    return fail(fmt::format("'{}' is not a size", text),
+                "write a number and a unit, such as 512M, 64GB or 1.5Gi");
+  }
+  const double bytes = std::ldexp(*number, known ? 10 * static_cast<int>(power) : 0);
+  if (bytes > kLargest) return fail(fmt::format("'{}' is too large", text));
+  return std::llround(bytes);
+}
+
+double round_up_bytes(double bytes) {
+  const double step =
+      bytes < 1000 * kMiB ? 10 * kMiB : 1024 * kMiB * (bytes < 9.9 * 1024 * kMiB ? 0.1 : 1);
+  return std::ceil(bytes / step) * step;
 }
 
 std::string format_bytes(double bytes) {

@@ -19,6 +19,12 @@ constexpr double to_seconds(int64_t nanoseconds) {
 // "250ms", "5s", "1.5m", "2h", "3d", "1h30m".
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text);
 
+// "512M", "64GB", "1.5Gi". Every unit is a power of 1024.
+Result<int64_t> parse_size(std::string_view text);
+
+// Up to what format_bytes prints, so that advice holds as it reads.
+double round_up_bytes(double bytes);
+
 std::string format_bytes(double bytes);       // "290 MiB", "1.7 GiB"
 std::string format_duration(double seconds);  // "42 s", "13 min", "2.5 h"
 std::string format_rate(double bytes_per_second);

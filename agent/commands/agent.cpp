@@ -1,16 +1,14 @@
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "agent/analysis/analyzer.h"
 #include "agent/base/units.h"
 #include "agent/commands/agent_options.h"
-#include "agent/commands/preflight.h"
+#include "agent/commands/pacer.h"
 #include "agent/commands/report_keeper.h"
 #include "agent/identity/placement.h"
 #include "agent/storage/codec.h"
@@ -22,12 +20,9 @@ namespace oomcast {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr seconds kSaveEvery(30);
-// A kill brings the next sample forward, but leaves the kernel time to finish a group kill.
-constexpr milliseconds kAfterKill(100);
 
 // Call before any thread starts, so that all of them inherit the mask.
 Fd catch_stop_signals() {
@@ -44,6 +39,21 @@ Fd catch_stop_signals() {
 void stand_last_in_line() {
   const Fd file(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
   if (!write_all(file.get(), "-999")) log::debug("cannot lower the agent's own oom_score_adj");
+}
+
+void tell_what_is_missing(Sampler& sampler) {
+  if (const auto& reason = sampler.no_probes()) {
+    log::warning(
+        "RUNNING WITHOUT eBPF, from procfs: COW and victims are estimates, mappings are unknown, "
+        "and short-lived processes go unseen. The reason: " +
+        reason->line());
+    return;
+  }
+  for (const ProbeStatus& probe : sampler.source().health().probes) {
+    if (probe.attached) continue;
+    log::warning(
+        fmt::format("probe {} is off, so its figures are missing: {}", probe.name, probe.detail));
+  }
 }
 
 Analyzer restore_analyzer(const StateDir& dir, const std::string& boot_id) {
@@ -92,36 +102,13 @@ class Agent {
   }
 
   void run_until_signalled(const Fd& signals) {
-    auto due = Clock::now() + options_.interval;
-    while (wait(signals, due)) {
-      step();
-      if (const auto now = Clock::now(); due <= now) {
-        due += options_.interval;
-        if (due <= now) due = now + options_.interval;  // no burst to catch up after a stall
-      }
-    }
+    Pacer pacer(sampler_, options_.interval);
+    while (pacer.wait(signals.get())) step();
     step();  // a kill in the last moments still gets its report
     save();
   }
 
  private:
-  // False when it is time to stop.
-  bool wait(const Fd& signals, Clock::time_point until) {
-    std::array<pollfd, 2> sources{
-        {{signals.get(), POLLIN, 0}, {sampler_.probes().event_fd(), POLLIN, 0}}};
-    while (true) {
-      const auto left =
-          std::max(std::chrono::ceil<milliseconds>(until - Clock::now()), milliseconds(0));
-      poll(sources.data(), sources.size(), static_cast<int>(left.count()));
-      if (sources[0].revents != 0) return false;
-      if (Clock::now() >= until) return true;
-      if (sources[1].revents != 0 && sampler_.probes().drain()) {
-        until = std::min(until, Clock::now() + kAfterKill);
-        sources[1] = {-1, 0, 0};
-      }
-    }
-  }
-
   void analyse(const Snapshot& snapshot) {
     if (recorder_) {
       note_write(record_problems_, recorder_->append(snapshot, [&] { return encode(analyzer_); }));
@@ -183,7 +170,8 @@ class Agent {
 Result<> run_agent(const AgentOptions& options) {
   log::set_level(options.log_level);
   const Fd signals = catch_stop_signals();
-  if (auto fit = check_privileges().and_then(check_pid_namespace); !fit) return fit;
+  const auto sampler = Sampler::open(options.sampler);
+  if (!sampler) return tl::unexpected(sampler.error());
   auto listener = listen_on(options.listen);
   if (!listener) return tl::unexpected(listener.error());
   const auto dir = StateDir::open(options.state_dir);
@@ -196,13 +184,7 @@ Result<> run_agent(const AgentOptions& options) {
   }
   auto cluster = options.kubernetes.node.empty() ? nullptr : Cluster::start(options.kubernetes);
   if (!cluster) return tl::unexpected(cluster.error());
-  const auto sampler = Sampler::open(options.sampler);
-  if (!sampler) return tl::unexpected(sampler.error());
-  for (const ProbeStatus& probe : (*sampler)->probes().health().probes) {
-    if (probe.attached) continue;
-    log::warning(
-        fmt::format("probe {} is off, so its figures are missing: {}", probe.name, probe.detail));
-  }
+  tell_what_is_missing(**sampler);
   stand_last_in_line();
 
   Agent agent(options, *dir, std::move(recorder), **sampler, std::move(*cluster));

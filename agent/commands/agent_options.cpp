@@ -80,6 +80,8 @@ Subcommand agent_command() {
            count_flag("--max-kill-reports", o.max_kill_reports, "Kill reports to keep"),
            text_flag("--cgroup-root", "DIR", o.sampler.cgroup_root,
                      "Where the host's /sys/fs/cgroup is mounted, if it is not found"),
+           choice_flag("--source", {"auto", "ebpf", "procfs"}, o.sampler.source,
+                       "auto is eBPF where that is allowed, else procfs"),
            hook_flag(o.sampler.disabled_hooks),
            text_flag("--kubernetes-node", "NAME", o.kubernetes.node,
                      "Name this node's pods through the API server, and post Events on them"),

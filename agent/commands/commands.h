@@ -7,6 +7,8 @@
 
 namespace oomcast {
 
+Subcommand run_command();
+Subcommand doctor_command();
 Subcommand agent_command();
 Subcommand top_command();
 Subcommand replay_command();

@@ -186,9 +186,10 @@ struct Snapshot {
                  next_due_ns)
 };
 
-// Whether cgroup `path` is `ancestor` or lies below it.
+// Whether cgroup `path` is `ancestor` or lies below it. One outside our namespace starts with
+// "/..".
 inline bool is_within(std::string_view path, std::string_view ancestor) {
-  if (ancestor == "/") return true;
+  if (ancestor == "/") return !path.starts_with("/..");
   return path.starts_with(ancestor) &&
          (path.size() == ancestor.size() || path[ancestor.size()] == '/');
 }

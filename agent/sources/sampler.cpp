@@ -8,6 +8,9 @@
 
 #include "agent/base/file.h"
 #include "agent/sources/cgroupfs/cgroupfs.h"
+#include "agent/sources/kernel/privileges.h"
+#include "agent/sources/kernel/probes.h"
+#include "agent/sources/procfs/polled_table.h"
 
 namespace oomcast {
 namespace {
@@ -33,6 +36,15 @@ int64_t kernel_memory_held(const KernelReading& reading, const DomainSample& dom
   return bytes;
 }
 
+Result<std::unique_ptr<Probes>> open_probes(const SamplerOptions& options, bool memory_on_v2) {
+  if (options.source == SourceChoice::procfs) return fail("--source is procfs");
+  return check_privileges().and_then(check_pid_namespace).and_then([&] {
+    return Probes::open({.memory_on_v2 = memory_on_v2,
+                         .max_watched = static_cast<uint32_t>(options.watch.max_processes),
+                         .disabled = options.disabled_hooks});
+  });
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Sampler>> Sampler::open(SamplerOptions options) {
@@ -50,49 +62,71 @@ Result<std::unique_ptr<Sampler>> Sampler::open(SamplerOptions options) {
         "no memory cgroup hierarchy is mounted, so cgroup limits go unseen; mount the "
         "host's /sys/fs/cgroup");
   }
-  auto probes = Probes::open({.memory_on_v2 = !mount || mount->v2,
-                              .max_watched = static_cast<uint32_t>(options.watch.max_processes),
-                              .disabled = std::move(options.disabled_hooks)});
-  if (!probes) return tl::unexpected(probes.error());
-  return std::make_unique<Sampler>(std::move(*probes), std::move(mount), std::move(options.watch));
+  auto probes = open_probes(options, !mount || mount->v2);
+  if (probes)
+    return std::make_unique<Sampler>(std::move(*probes), std::move(mount), std::move(options),
+                                     std::nullopt);
+  if (options.source == SourceChoice::ebpf) return tl::unexpected(probes.error());
+  return std::make_unique<Sampler>(std::make_unique<PolledTable>(probes.error().cause),
+                                   std::move(mount), std::move(options), probes.error());
+}
+
+Sampler::Sampler(std::unique_ptr<Source> source, std::optional<MemoryMount> mount,
+                 SamplerOptions options, std::optional<Error> no_probes)
+    : source_(std::move(source)),
+      no_probes_(std::move(no_probes)),
+      home_(std::move(options.home)),
+      mount_(std::move(mount)),
+      watch_list_(procfs_, std::move(options.watch)) {
+  if (no_probes_ && mount_) kill_counters_.emplace(*mount_);
 }
 
 Result<Snapshot> Sampler::sample() {
-  auto reading = probes_->read();
+  auto reading = source_->read();
   if (!reading) return tl::unexpected(reading.error());
   Snapshot snapshot;
   snapshot.time_ns = now_ns<std::chrono::steady_clock>();
   snapshot.unix_ns = now_ns<std::chrono::system_clock>();
-  snapshot.health = probes_->health();
+  snapshot.health = source_->health();
   watch_list_.update(*reading, snapshot);
-  probes_->watch(watch_list_.live_pids());
+  source_->watch(watch_list_.live_pids());
+  std::set<std::string> cgroups;
+  if (!home_.empty()) cgroups.insert(home_);
+  for (const ProcessSample& process : snapshot.processes) {
+    if (!process.end_ns) cgroups.insert(process.cgroup);
+  }
 
   const auto host = procfs_.read_host();
   if (!host) return tl::unexpected(host.error());
-  if (mount_) add_cgroups(*reading, *host, snapshot);
+  if (mount_) add_cgroups(cgroups, *reading, *host, snapshot);
   snapshot.domains.push_back(*host);
+  if (kill_counters_) reading->kills = kill_counters_->update(cgroups, reading->events, snapshot);
+  watch_list_.add_kills(std::move(reading->kills), snapshot);
   add_neighbours(*reading, snapshot);
   add_shm(snapshot);
   return snapshot;
 }
 
 // Every limited level above a watched process.
-void Sampler::add_cgroups(const KernelReading& reading, const DomainSample& host,
-                          Snapshot& snapshot) {
+void Sampler::add_cgroups(const std::set<std::string>& cgroups, const KernelReading& reading,
+                          const DomainSample& host, Snapshot& snapshot) {
   Result<> outcome;
   std::set<std::string> levels;
-  for (const ProcessSample& process : snapshot.processes) {
-    if (process.end_ns || process.cgroup == "/") continue;
-    std::string level = process.cgroup;
+  for (std::string level : cgroups) {
+    if (level == "/") continue;
     while (!level.empty() && levels.insert(level).second) level = parent_cgroup(level);
   }
+  const auto is_visible = [&](const std::string& level) {
+    std::error_code ignored;
+    return exists(mount_->folder_of(level).value_or(""), ignored);
+  };
+  const bool any_visible = levels.empty() || std::ranges::any_of(levels, is_visible);
+  // /proc gives paths from the root of our cgroup namespace, which in a container has the limit.
+  if (no_probes_ && !cgroups.empty()) levels.insert("/");
   HostSwap swap{.free = host.swap_limit - host.swap};
   if (swap.free > 0) swap.usable = procfs_.swappiness() != 0;
 
-  bool any_visible = levels.empty();
   for (const std::string& level : levels) {
-    std::error_code ignored;
-    any_visible = any_visible || exists(mount_->folder_of(level).value_or(""), ignored);
     auto domain = read_cgroup(*mount_, level, swap);
     if (!domain) outcome = tl::unexpected(domain.error());
     if (!domain || !*domain) continue;

@@ -7,38 +7,51 @@
 #include <vector>
 
 #include "agent/base/log.h"
-#include "agent/sources/cgroupfs/mount.h"
-#include "agent/sources/kernel/probes.h"
+#include "agent/sources/cgroupfs/kill_counters.h"
+#include "agent/sources/kernel/hooks.h"
 #include "agent/sources/watch_list.h"
 
 namespace oomcast {
+
+enum class SourceChoice : uint8_t { best, ebpf, procfs };
 
 struct SamplerOptions {
   WatchOptions watch;
   std::string cgroup_root;  // look for the memory hierarchy here only; empty for anywhere
   std::vector<std::string> disabled_hooks;
+  SourceChoice source = SourceChoice::best;
+  std::string home;  // a cgroup that is read even while it holds no watched process
 };
 
 class Sampler {
  public:
   static Result<std::unique_ptr<Sampler>> open(SamplerOptions options);
-  Sampler(std::unique_ptr<Probes> probes, std::optional<MemoryMount> mount, WatchOptions watch)
-      : probes_(std::move(probes)),
-        mount_(std::move(mount)),
-        watch_list_(procfs_, std::move(watch)) {}
+  Sampler(std::unique_ptr<Source> source, std::optional<MemoryMount> mount, SamplerOptions options,
+          std::optional<Error> no_probes);
 
   Result<Snapshot> sample();
 
-  Probes& probes() { return *probes_; }
+  Source& source() { return *source_; }
+  [[nodiscard]] const std::optional<MemoryMount>& mount() const { return mount_; }
+
+  // Why the source is procfs, if it is.
+  [[nodiscard]] const std::optional<Error>& no_probes() const { return no_probes_; }
+
+  // Whether a kill has been counted that a further sample would name.
+  [[nodiscard]] bool has_news() const { return kill_counters_ && kill_counters_->is_waiting(); }
 
  private:
-  void add_cgroups(const KernelReading& reading, const DomainSample& host, Snapshot& snapshot);
+  void add_cgroups(const std::set<std::string>& cgroups, const KernelReading& reading,
+                   const DomainSample& host, Snapshot& snapshot);
   void add_shm(Snapshot& snapshot) const;
   void add_neighbours(const KernelReading& reading, Snapshot& snapshot) const;
 
   Procfs procfs_;
-  std::unique_ptr<Probes> probes_;
+  std::unique_ptr<Source> source_;
+  std::optional<Error> no_probes_;
+  std::string home_;
   std::optional<MemoryMount> mount_;
+  std::optional<KillCounters> kill_counters_;  // in place of the probes
   WatchList watch_list_;
   log::Recurring cgroup_problems_;
 };

@@ -71,7 +71,8 @@ void WatchList::look_for_torch(Entry& entry, int64_t now_ns) {
   entry.checked_code_bytes = entry.task.code_bytes;
   const auto found = procfs_.maps_torch(sample.key.pid);
   sample.facts.torch = found.value_or(false);
-  if (!found && (found.error().code == EACCES || found.error().code == EPERM) &&
+  if (!found && options_.below == 0 &&
+      (found.error().code == EACCES || found.error().code == EPERM) &&
       !std::exchange(warned_of_access_, true)) {
     log::warning(found.error().cause +
                  "; jobs of other users go unnoticed without CAP_SYS_PTRACE and "
@@ -93,9 +94,9 @@ void WatchList::describe(Entry& entry, const Entry* parent) {
   }
 }
 
-void WatchList::update(KernelReading& reading, Snapshot& snapshot) {
-  std::erase_if(ended_, [](const auto& entry) { return entry.second == 0; });
-  for (auto& [key, samples_left] : ended_) --samples_left;
+void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
+  std::erase_if(ended_, [](const auto& entry) { return entry.second.missed == 2; });
+  for (auto& [key, entry] : ended_) ++entry.missed;
   for (const TaskReading& task : reading.events) {
     if (!ended_.contains(task.sample.key)) absorb(task);
   }
@@ -123,8 +124,9 @@ void WatchList::update(KernelReading& reading, Snapshot& snapshot) {
     const Entry* parent = found == entries_.end() ? nullptr : &found->second;
     const bool inherits = parent != nullptr && parent->watched;
     if (entry->watched || inherits) describe(*entry, parent);
-    look_for_torch(*entry, snapshot.time_ns);
-    if (!entry->watched && (inherits || entry->matched || sample.facts.torch)) {
+    const bool wanted = inherits || is_wanted(*entry);
+    if (wanted || entry->watched || options_.below == 0) look_for_torch(*entry, snapshot.time_ns);
+    if (!entry->watched && (wanted || is_wanted(*entry))) {
       entry->watched = static_cast<size_t>(count) < options_.max_processes;
       ++(entry->watched ? count : snapshot.health.processes_over_cap);
     }
@@ -133,17 +135,30 @@ void WatchList::update(KernelReading& reading, Snapshot& snapshot) {
     snapshot.processes.push_back(sample);
   }
 
-  for (KillEvent& kill : reading.kills) {
-    if (const auto found = entries_.find(kill.victim.key); found != entries_.end()) {
-      copy_program(found->second.task.sample.facts, kill.victim.facts);
-    }
-  }
-  snapshot.kills = std::move(reading.kills);
   std::erase_if(entries_, [&](const auto& entry) {
     if (!entry.second.task.sample.end_ns) return false;
-    ended_[entry.first] = 2;
+    ended_.insert(entry).first->second.missed = 0;
     return true;
   });
+}
+
+void WatchList::add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) const {
+  for (KillEvent& kill : kills) {
+    bool ours = kill.victim.key.pid == 0;  // unseen, in a cgroup of ours
+    for (const auto* known : {&entries_, &ended_}) {
+      const auto found = known->find(kill.victim.key);
+      if (found == known->end()) continue;
+      copy_program(found->second.task.sample.facts, kill.victim.facts);
+      ours = found->second.watched;
+    }
+    if (ours || options_.below == 0) snapshot.kills.push_back(std::move(kill));
+  }
+}
+
+bool WatchList::is_wanted(const Entry& entry) const {
+  const ProcessSample& sample = entry.task.sample;
+  if (options_.below == 0) return entry.matched || sample.facts.torch;
+  return sample.parent.pid == options_.below && !options_.except.contains(sample.key.pid);
 }
 
 bool WatchList::is_watched(const ProcessKey& key) const {

@@ -8,14 +8,17 @@
 #include <vector>
 
 #include "agent/base/log.h"
-#include "agent/sources/kernel/reading.h"
 #include "agent/sources/procfs/procfs.h"
+#include "agent/sources/source.h"
 
 namespace oomcast {
 
 struct WatchOptions {
   std::optional<std::regex> match;
   size_t max_processes = 16384;
+  // If set, only this process's descendants are watched, less those in `except` and theirs.
+  int32_t below = 0;
+  std::set<int32_t> except;
 };
 
 // A process is watched if it has libtorch mapped, if its name matches, or if its parent is watched.
@@ -24,9 +27,12 @@ class WatchList {
   WatchList(Procfs procfs, WatchOptions options)
       : procfs_(std::move(procfs)), options_(std::move(options)) {}
 
-  // Fills snapshot.processes and snapshot.kills. The table is the truth, so lost events cost
+  // Fills snapshot.processes. The table is the truth, so lost events cost
   // only the processes that both began and ended since the last call.
-  void update(KernelReading& reading, Snapshot& snapshot);
+  void update(const KernelReading& reading, Snapshot& snapshot);
+
+  // Moves the kills that are of interest into the snapshot, with what is known of their victims.
+  void add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) const;
 
   [[nodiscard]] bool is_watched(const ProcessKey& key) const;
   [[nodiscard]] std::set<int32_t> live_pids() const;
@@ -45,12 +51,14 @@ class WatchList {
 
   Entry& absorb(const TaskReading& task);
   void look_for_torch(Entry& entry, int64_t now_ns);
+  [[nodiscard]] bool is_wanted(const Entry& entry) const;
   void describe(Entry& entry, const Entry* parent);
 
   Procfs procfs_;
   WatchOptions options_;
   std::map<ProcessKey, Entry> entries_;
-  std::map<ProcessKey, int> ended_;  // -> samples left in which late news of it is ignored
+  std::map<ProcessKey, Entry>
+      ended_;  // kept for a few samples, in which late news of it is ignored
   bool warned_of_access_ = false;
 };
 

@@ -33,7 +33,8 @@ Result<Recorder> Recorder::open(const std::filesystem::path& path) {
     return fail("cannot record to " + path.string() + ": not a regular file", another);
   }
   if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return fail("another oomcast is recording to " + path.string(), another);
+    return tl::unexpected(
+        Error{"another oomcast is recording to " + path.string(), another, EWOULDBLOCK});
   }
   const auto size = whole_length(path);
   if (!size) return fail("cannot continue the recording: " + size.error().cause, another);

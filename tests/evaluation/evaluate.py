@@ -15,6 +15,7 @@ from scenarios import SCENARIOS
 from score import score_recording
 from summary import print_scores, print_targets
 
+RECORDINGS = {"ebpf": "samples.oomcast", "procfs": "procfs.oomcast"}
 STAGGER_SECONDS = 10  # so that the first jobs do not all import torch at once
 
 
@@ -26,9 +27,14 @@ def python_for(seed):
 
 def record(folder, seed, names, jobs):
     folder.mkdir(parents=True)
-    flags = ["--record", folder / "samples.oomcast"]
+
+    def start(source):
+        flags = ["--source", source, "--record", folder / RECORDINGS[source]]
+        return Agent(folder / source, *flags, interval=None, match=None)
+
     with (
-        Agent(folder, *flags, interval=None, match=None) as agent,
+        start("ebpf") as agent,
+        start("procfs") as polling,
         Cgroup.own().child(name=f"oomcast-evaluation-{seed}") as parent,
         ThreadPoolExecutor(jobs) as pool,
     ):
@@ -42,6 +48,7 @@ def record(folder, seed, names, jobs):
 
         runs = list(pool.map(run, range(len(names)), names))
         agent.fresh()
+        polling.stop()
         statuses = replay(folder / "samples.oomcast", "--json")
 
         def rerun(run):
@@ -63,7 +70,7 @@ def replay_speed(recording):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[104, 105])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[106, 107, 108])
     parser.add_argument("--only", nargs="+", default=[""], help="beginnings of scenario names")
     parser.add_argument("--jobs", type=int, default=2, help="how many run at once")
     parser.add_argument(
@@ -77,7 +84,7 @@ def main():
     if not names:
         parser.error(f"--only matches none of {', '.join(SCENARIOS)}")
 
-    scores, reruns, speeds = [], [], []
+    scores, reruns, speeds = {source: [] for source in RECORDINGS}, [], []
     for seed in options.seeds:
         folder = options.out / f"seed-{seed}"
         if not (folder / "runs.json").exists():
@@ -86,7 +93,10 @@ def main():
             record(folder, seed, names, options.jobs)
         runs = json.loads((folder / "runs.json").read_text())
         wanted = [run for run in runs if run["scenario"] in names]
-        scores += score_recording(folder / "samples.oomcast", wanted)
+        for source, name in RECORDINGS.items():
+            scores[source] += score_recording(
+                folder / name, wanted, truth=folder / RECORDINGS["ebpf"]
+            )
         reruns += [rerun for run in wanted for rerun in run["reruns"]]
         speeds.append(replay_speed(folder / "samples.oomcast"))
     print_scores(scores)

@@ -27,6 +27,7 @@ class Score:
     cause: str = ""
     cause_right: bool = False
     victim_right: bool | None = None
+    kill_named: bool | None = None
     withdrawals: int = 0
     shape: str = ""
 
@@ -81,7 +82,7 @@ def victim_is_right(pid, report):
     return bool(actual and pid in badness and abs(badness[pid] - actual) <= TIE * actual)
 
 
-def score_run(run, statuses, reports, stretch=1):
+def score_run(run, statuses, reports, stretch=1, named=None):
     plan = SCENARIOS[run["scenario"]](run["seed"])
     length = run["ended"] - run["began"]
     score = Score(run["scenario"], run["seed"], run["outcome"], length)
@@ -125,9 +126,16 @@ def score_run(run, statuses, reports, stretch=1):
         report = next((r for r in reports if r["cgroup"] == run["cgroup"]), None)
         pid = commonest(d["forecast"]["victim_pid"] for d in seen)
         score.victim_right = bool(report) and victim_is_right(pid, report)
+        if named is not None:
+            own = next((r for r in named if r["cgroup"] == run["cgroup"]), None)
+            score.kill_named = bool(report and own) and victim_is_right(
+                own["victim"]["pid"], report
+            )
     return score
 
 
-def score_recording(recording, runs, stretch=1):
-    statuses, reports = replay(recording, "--json"), replay(recording, "--kills")
-    return [score_run(run, statuses, reports, stretch) for run in runs]
+def score_recording(recording, runs, stretch=1, truth=None):
+    """`truth` is a recording of the same runs whose victims are facts, if these are inferred."""
+    statuses, own = replay(recording, "--json"), replay(recording, "--kills")
+    reports = replay(truth, "--kills") if truth else own
+    return [score_run(run, statuses, reports, stretch, own) for run in runs]

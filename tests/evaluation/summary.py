@@ -25,25 +25,29 @@ def print_table(header, rows):
     print()
 
 
-def figures(scores, attribute, average):
-    for name, runs in by_scenario(scores, attribute).items():
-        ours = [getattr(run, attribute) for run in runs]
-        yield [
-            name,
-            percent(average(ours)),
-            ", ".join(f"{100 * value:.0f}" for value in ours),
-            percent(average(getattr(run, f"baseline_{attribute}") for run in runs)),
-            f"{sum(run.cause_right for run in runs)}/{len(runs)}",
-        ]
+def figures(by_source, attribute, average):
+    groups = [by_scenario(scores, attribute) for scores in by_source.values()]
+    for name, first in groups[0].items():
+        row = [name]
+        for runs in (group[name] for group in groups):
+            ours = [getattr(run, attribute) for run in runs]
+            each = ", ".join(f"{100 * value:.0f}" for value in ours)
+            row.append(f"{percent(average(ours))} ({each})" if ours else "not scored")
+        yield [*row, percent(average(getattr(run, f"baseline_{attribute}") for run in first))]
 
 
-def print_scores(scores):
-    rest = ["each run", "line", "cause right"]
-    print_table(["killed job", "error", *rest], figures(scores, "error", median))
-    print_table(["surviving job", "false alarms", *rest], figures(scores, "false_alarms", mean))
-    for score in scores:
-        if not score.cause:
-            print(f"Not scored: {score.scenario}, seed {score.seed}: {score.outcome}.\n")
+def print_scores(by_source):
+    rest = [*by_source, "line"]
+    print_table(["killed job: error (each run)", *rest], figures(by_source, "error", median))
+    alarms = figures(by_source, "false_alarms", mean)
+    print_table(["surviving job: false alarms (each run)", *rest], alarms)
+    for source, scores in by_source.items():
+        for score in scores:
+            run = f"{score.scenario}, seed {score.seed}, {source}"
+            if not score.cause:
+                print(f"Not scored: {run}: {score.outcome}.\n")
+            elif not score.cause_right:
+                print(f"Wrong cause: {run}: {score.cause}.\n")
 
 
 def targets(scores):
@@ -84,21 +88,30 @@ def targets(scores):
 
     causes = [score.cause_right for score in scores if score.cause]
     victims = [score.victim_right for score in scores if score.victim_right is not None]
-    for what, right in (("cause right", causes), ("victim right", victims)):
+    named = [score.kill_named for score in scores if score.kill_named is not None]
+    shares = {"cause right": causes, "victim right": victims, "kill report names the victim": named}
+    for what, right in shares.items():
         if right:
             yield what, "90%", f"{sum(right)} of {len(right)}", mean(right) >= 0.9
     failed = sum(score.outcome in ("failed", "hung") for score in scores)
     yield "jobs that broke, or hung unreported", "0", str(failed), failed == 0
 
 
-def print_targets(scores, reruns, replay_speed):
+def print_targets(by_source, reruns, replay_speed):
     """Returns whether all were met."""
-    rows = list(targets(scores))
+    rows = defaultdict(list)
+    for scores in by_source.values():
+        for what, target, measured, met in targets(scores):
+            rows[what, target].append((measured, met))
     if reruns:
         lived = sum(rerun["outcome"] == "survived" for rerun in reruns)
         measured = f"{lived} of {len(reruns)}"
-        rows.append(("reruns on its advice that survive", "all", measured, lived == len(reruns)))
-    rows.append(("replay speed", "1000x", f"{replay_speed:.0f}x", replay_speed >= 1000))
-    header = ["", "target", "measured", "met"]
-    print_table(header, [[*row[:3], "yes" if row[3] else "**no**"] for row in rows])
-    return all(row[3] for row in rows)
+        rows["reruns on its advice that survive", "all"].append((measured, lived == len(reruns)))
+    rows["replay speed", "1000x"].append((f"{replay_speed:.0f}x", replay_speed >= 1000))
+
+    def cells(results):
+        texts = [text if met else f"**missed**: {text}" for text, met in results]
+        return texts + [""] * (len(by_source) - len(texts))
+
+    print_table(["", "target", *by_source], [[*row, *cells(found)] for row, found in rows.items()])
+    return all(met for results in rows.values() for _, met in results)

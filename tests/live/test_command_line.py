@@ -27,7 +27,7 @@ def start(tmp_path, *arguments, prefix=()):
 
 def test_help_and_version():
     assert re.fullmatch(r"oomcast \d+\.\d+\.\d+\n", oomcast("--version").stdout)
-    for command in ([], ["agent"], ["replay"]):
+    for command in ([], ["agent"], ["replay"], ["run"], ["doctor"]):
         result = oomcast(*command, "--help")
         assert result.returncode == 0 and "Examples:" in result.stdout
 
@@ -92,12 +92,12 @@ def test_a_second_agent_refuses_the_state_directory(agent, tmp_path):
 
 
 def test_missing_privileges(own_cgroup, tmp_path):
-    result = start(tmp_path, prefix=["setpriv", "--bounding-set=-all"])
+    result = start(tmp_path, "--source=ebpf", prefix=["setpriv", "--bounding-set=-all"])
     assert_refused(result, 1, "CAP_BPF", "root")
 
 
 def test_wrong_pid_namespace(own_cgroup, tmp_path):
-    result = start(tmp_path, prefix=["unshare", "--pid", "--fork", "--mount-proc"])
+    result = start(tmp_path, "--source=ebpf", prefix=["unshare", "--pid", "--fork", "--mount-proc"])
     assert_refused(result, 1, "PID namespace", "hostPID")
 
 

@@ -7,33 +7,24 @@
 #include <unordered_map>
 
 #include "agent/sources/kernel/hooks.h"
-#include "agent/sources/kernel/reading.h"
+#include "agent/sources/source.h"
 
 struct oc_task;
 struct ring_buffer;
 
 namespace oomcast {
 
-class Probes {
+class Probes : public Source {
  public:
   static Result<std::unique_ptr<Probes>> open(const HookOptions& options);
   explicit Probes(AttachedHooks hooks);
-  Probes(const Probes&) = delete;
-  Probes& operator=(const Probes&) = delete;
-  ~Probes();
+  ~Probes() override;
 
-  // Readable when there is a kill, or many events, to drain.
-  [[nodiscard]] int event_fd() const;
-
-  // Moves events out of the rings. Returns whether the next reading should not wait.
-  bool drain();
-
-  Result<KernelReading> read();
-
-  // These get exact RSS and fault counts from now on.
-  void watch(const std::set<int32_t>& pids);
-
-  [[nodiscard]] SourceHealth health() const;
+  Result<KernelReading> read() override;
+  void watch(const std::set<int32_t>& pids) override;
+  [[nodiscard]] SourceHealth health() const override;
+  [[nodiscard]] int event_fd() const override;
+  bool drain() override;
 
  private:
   static int on_lifecycle(void* self, void* data, size_t size);

@@ -15,6 +15,7 @@
 #include "agent/base/text.h"
 #include "agent/sources/procfs/command_line.h"
 #include "agent/sources/procfs/counters.h"
+#include "agent/sources/procfs/task_files.h"
 
 namespace oomcast {
 
@@ -51,7 +52,9 @@ std::optional<DomainSample> Procfs::read_shm(int32_t pid) const {
   if (!root) return std::nullopt;
   // A link at /dev/shm must resolve inside the job's root, not the agent's.
   open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT};
-  const Fd shm(static_cast<int>(syscall(SYS_openat2, root.get(), "dev/shm", &how, sizeof(how))));
+  Fd shm(static_cast<int>(syscall(SYS_openat2, root.get(), "dev/shm", &how, sizeof(how))));
+  if (!shm && errno == ENOSYS)
+    shm = Fd(openat(root.get(), "dev/shm", O_PATH | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
   struct statfs space {};
   struct stat node {};
   if (!shm || fstatfs(shm.get(), &space) != 0 || fstat(shm.get(), &node) != 0 ||
@@ -94,6 +97,14 @@ std::optional<int64_t> Procfs::swappiness() const {
 
 std::string Procfs::boot_id() const {
   return std::string(trim(read_file(root_ / "sys/kernel/random/boot_id").value_or("")));
+}
+
+std::string Procfs::own_cgroup() const {
+  return parse_memory_cgroup(read_file(root_ / "self/cgroup").value_or(""));
+}
+
+bool Procfs::catches(int32_t pid, int signal) const {
+  return parse_status(read_file(of(pid) / "status").value_or("")).catches(signal);
 }
 
 }  // namespace oomcast

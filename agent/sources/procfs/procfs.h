@@ -26,6 +26,8 @@ class Procfs {
   [[nodiscard]] Result<DomainSample> read_host() const;
   [[nodiscard]] std::optional<int64_t> swappiness() const;
   [[nodiscard]] std::string boot_id() const;
+  [[nodiscard]] std::string own_cgroup() const;
+  [[nodiscard]] bool catches(int32_t pid, int signal) const;
 
  private:
   [[nodiscard]] std::filesystem::path of(int32_t pid) const { return root_ / std::to_string(pid); }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, Agent, Puppet, eventually
+from harness import MIB, OOMCAST, PUPPET, Agent, Puppet, eventually, replay
 
 
 @pytest.fixture(autouse=True)
@@ -136,3 +136,16 @@ def test_a_host_wide_oom_is_the_hosts_even_inside_a_limited_cgroup(agent, own_cg
     assert report["domain"]["forecast"]["victim_pid"] == puppet.pid
     assert any(moment["seconds_to_kill"] for moment in report["history"])
     assert agent.get("/healthz") == "ok\n"
+
+
+def test_a_group_kill_takes_oomcast_run_but_not_its_report(own_cgroup, tmp_path):
+    recording = tmp_path / "job.oomcast"
+    flags = ["--source", "procfs", "--interval", "500ms", "--record", recording]
+    with own_cgroup.child(64 * MIB) as cgroup:
+        cgroup.write("memory.oom.group", 1)
+        command = cgroup.wrap([OOMCAST, "run", *flags, "--", PUPPET, "leak", "6"])
+        result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == -signal.SIGKILL and "oomcast summary" not in result.stderr
+    (kill,) = replay(recording, "--kills")
+    assert (kill["witness"], kill["cgroup"]) == ("silence", cgroup.path)
+    assert kill["victim"]["comm"] == "puppet"

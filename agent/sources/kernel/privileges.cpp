@@ -1,4 +1,4 @@
-#include "agent/commands/preflight.h"
+#include "agent/sources/kernel/privileges.h"
 
 #include <linux/capability.h>
 #include <sys/stat.h>

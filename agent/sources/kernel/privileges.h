@@ -1,4 +1,4 @@
-// Checks, before anything is touched, that this process can be the node agent.
+// What this process needs before it can load the probes.
 #pragma once
 
 #include "agent/base/error.h"

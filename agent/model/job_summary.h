@@ -1,0 +1,28 @@
+// What `oomcast run` concludes about its command.
+#pragma once
+
+#include "agent/model/state.h"
+
+namespace oomcast {
+
+struct Ending {
+  int32_t pid = 0;
+  int status = 0;  // as a shell gives it
+  int signal = 0;
+  int64_t max_rss = 0;  // the kernel's figure: the largest of any one process that was waited for
+};
+
+struct JobSummary {
+  // With ended processes, and with the domains as they stood before the job came apart.
+  NodeState state;
+  std::vector<KillReport> kills;
+  std::optional<Ending> ending;  // empty while it runs
+  double seconds = 0;
+  double peak = 0;                  // of unreclaimable memory
+  bool peak_from_cgroup = false;    // else added up from its processes
+  double summed_rss = 0;            // the highest, for contrast
+  std::optional<DomainState> main;  // the domain that ran out, or is nearest to it
+  std::optional<double> ask_for;    // empty where no limit would do
+};
+
+}  // namespace oomcast

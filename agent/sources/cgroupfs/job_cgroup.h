@@ -1,0 +1,34 @@
+// A child cgroup that holds one command to a memory limit.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent/base/error.h"
+#include "agent/sources/cgroupfs/mount.h"
+
+namespace oomcast {
+
+class JobCgroup {
+ public:
+  // Makes it below the caller's own cgroup, with no swap. The error says why that is not allowed.
+  static Result<std::unique_ptr<JobCgroup>> make(int64_t limit);
+  JobCgroup() = default;
+  JobCgroup(const JobCgroup&) = delete;
+  JobCgroup& operator=(const JobCgroup&) = delete;
+  // Processes that the command left behind go back to the caller's cgroup.
+  ~JobCgroup();
+
+  // Moves the calling process in.
+  [[nodiscard]] Result<> enter() const;
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  Result<> delegate_memory(const std::filesystem::path& own);
+
+  std::string path_;
+  std::filesystem::path folder_;
+  std::filesystem::path aside_;  // where the caller waits, on v2
+};
+
+}  // namespace oomcast

@@ -1,0 +1,112 @@
+#include "agent/sources/cgroupfs/kill_counters.h"
+
+#include <algorithm>
+
+#include "agent/sources/cgroupfs/cgroupfs.h"
+#include "agent/sources/procfs/counters.h"
+
+namespace oomcast {
+namespace {
+
+constexpr int kSamplesToName = 3;
+constexpr int64_t kMostUnknownVictims = 64;
+
+}  // namespace
+
+// On v2, a cgroup without the memory controller counts with the nearest one above that has it.
+std::string KillCounters::counting_level(std::string cgroup) const {
+  std::error_code ignored;
+  while (mount_.v2 && !cgroup.empty() &&
+         !exists(mount_.folder_of(cgroup).value_or("") / "memory.events", ignored)) {
+    cgroup = parent_cgroup(cgroup);
+  }
+  return cgroup.empty() ? "/" : cgroup;
+}
+
+// Each kill must count at one level only, so v2's totals with descendants are a last resort.
+bool KillCounters::read(const std::string& level, Counter& counter) const {
+  const auto folder = mount_.folder_of(level);
+  if (!folder) return false;
+  auto counts =
+      Counters::read(*folder / (mount_.v2 ? "memory.events.local" : "memory.oom_control"));
+  if (!counts && mount_.v2) counts = Counters::read(*folder / "memory.events");
+  if (!counts) return false;
+  counter.kills = (*counts)["oom_kill"];
+  counter.group_kills = (*counts)["oom_group_kill"];
+  return true;
+}
+
+// The kernel kills the process with the highest badness, and the others then leave in its wake.
+void KillCounters::name_victims(const std::string& level, Counter& counter,
+                                std::vector<KillEvent>& kills) {
+  const DomainSample domain = counter.domains.empty()
+                                  ? DomainSample{.kind = DomainKind::host}
+                                  : std::ranges::min(counter.domains, {}, &DomainSample::headroom);
+  std::ranges::stable_sort(counter.left, std::greater(),
+                           [&](auto& p) { return badness(p, domain); });
+  if (++counter.waited >= kSamplesToName) {  // these lived and died between two samples
+    for (int64_t i = 0; i < std::min(counter.unnamed, kMostUnknownVictims); ++i) {
+      counter.left.push_back(
+          {.key = {0, counter.seen_ns + i}, .facts = {.comm = "unseen process"}, .cgroup = level});
+    }
+  }
+  for (ProcessSample& victim : counter.left) {
+    if (counter.unnamed == 0) return;
+    --counter.unnamed;
+    victim.end_ns.reset();
+    kills.push_back({.time_ns = counter.seen_ns,
+                     .victim = victim,
+                     .domain = domain.kind,
+                     .cgroup = domain.cgroup,
+                     .limit = domain.limit,
+                     .group = counter.group,
+                     .victim_inferred = true});
+  }
+  if (counter.waited >= kSamplesToName) counter.unnamed = 0;
+}
+
+std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups,
+                                            const std::vector<TaskReading>& gone,
+                                            const Snapshot& snapshot) {
+  std::set<std::string> wanted;
+  for (const std::string& cgroup : cgroups) wanted.insert(counting_level(cgroup));
+  for (const std::string& level : wanted) {
+    Counter first;
+    if (!counters_.contains(level) && read(level, first)) counters_.emplace(level, first);
+  }
+  for (const TaskReading& task : gone) {
+    const auto counter = counters_.find(counting_level(task.sample.cgroup));
+    if (counter != counters_.end()) counter->second.left.push_back(task.sample);
+  }
+
+  std::vector<KillEvent> kills;
+  for (auto& [level, counter] : counters_) {
+    const int64_t before = counter.kills;
+    const int64_t groups_before = counter.group_kills;
+    if (read(level, counter) && counter.kills > before) {
+      if (counter.unnamed == 0) counter.seen_ns = snapshot.time_ns;
+      counter.unnamed += counter.kills - before;
+      counter.group = counter.group_kills > groups_before || (counter.group && counter.waited > 0);
+      counter.waited = 0;
+    }
+    if (counter.unnamed > 0) name_victims(level, counter, kills);
+    counter.left.clear();
+    if (counter.unnamed > 0) continue;
+    counter.waited = 0;
+    counter.domains.clear();
+    const ProcessSample inside{.cgroup = level};
+    std::ranges::copy_if(snapshot.domains, std::back_inserter(counter.domains), [&](auto& domain) {
+      return domain.kind != DomainKind::shm && contains(domain, inside);
+    });
+  }
+  std::erase_if(counters_, [&](auto& entry) {
+    return !wanted.contains(entry.first) && entry.second.unnamed == 0;
+  });
+  return kills;
+}
+
+bool KillCounters::is_waiting() const {
+  return std::ranges::any_of(counters_, [](auto& entry) { return entry.second.unnamed > 0; });
+}
+
+}  // namespace oomcast

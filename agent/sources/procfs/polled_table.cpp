@@ -1,0 +1,191 @@
+#include "agent/sources/procfs/polled_table.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ctime>
+#include <memory>
+
+#include "agent/base/file.h"
+#include "agent/base/text.h"
+#include "agent/base/units.h"
+
+namespace oomcast {
+namespace {
+
+// An unwatched process whose size stands still has its other files read at every tenth sample.
+constexpr int64_t kIdleReadings = 10;
+// Reading smaps_rollup walks the target's page tables, and holds up its mmap calls meanwhile.
+constexpr double kSmapsShareOfTime = 0.01;
+constexpr double kSmapsBurstSeconds = 0.1;
+constexpr double kLongestSmapsSeconds = 0.5;
+constexpr double kUsualSmapsSecondsPerByte = 0.015 / (1024 * kMiB);
+constexpr int64_t kLeastWorthSmaps = int64_t{16} << 20;
+
+int64_t clock_ns(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+// A worker catches these three. So does a trainer with faulthandler and a SIGTERM handler, but that
+// catches SIGABRT too; of its forks, workers are the ones with a thread that feeds their queue.
+bool has_worker_handlers(const TaskStatus& status, const TaskStat& stat) {
+  return status.catches(SIGBUS) && status.catches(SIGFPE) && status.catches(SIGTERM) &&
+         (!status.catches(SIGABRT) || (stat.forked && stat.threads > 1));
+}
+
+}  // namespace
+
+PolledTable::PolledTable(std::string why, std::filesystem::path root)
+    : why_(std::move(why)),
+      root_(std::move(root)),
+      page_size_(sysconf(_SC_PAGESIZE)),
+      ns_per_tick_(1'000'000'000 / sysconf(_SC_CLK_TCK)),
+      // In whole ticks, so that a process has the same key after a restart.
+      suspended_ns_((clock_ns(CLOCK_BOOTTIME) - clock_ns(CLOCK_MONOTONIC)) / ns_per_tick_ *
+                    ns_per_tick_),
+      smaps_seconds_per_byte_(kUsualSmapsSecondsPerByte) {}
+
+SourceHealth PolledTable::health() const {
+  return {.source = "procfs",
+          .probes = {{"process_table", true, "/proc; " + why_},
+                     {"cow", true, "estimated from smaps_rollup and page faults"},
+                     {"mappings", false, "needs eBPF"},
+                     {"exit", false, "needs eBPF"},
+                     {"oom_kill", true, "the cgroup's counter; the victim is inferred"}}};
+}
+
+std::string PolledTable::text_of(int32_t pid, const char* file) const {
+  return read_file(root_ / std::to_string(pid) / file).value_or("");
+}
+
+// False if the process is on its way out.
+bool PolledTable::read_details(Task& task) const {
+  ProcessSample& sample = task.reading.sample;
+  const TaskStatus status = parse_status(text_of(sample.key.pid, "status"));
+  // A process lives on, without figures, when its main thread has left.
+  if (!status.memory) return task.stat.threads > 1;
+  const std::string cgroup = text_of(sample.key.pid, "cgroup");
+  if (!cgroup.empty() || sample.cgroup.empty()) sample.cgroup = parse_memory_cgroup(cgroup);
+  sample.memory = *status.memory;
+  sample.facts.worker_handlers = has_worker_handlers(status, task.stat);
+  sample.oom_score_adj =
+      parse_number<int32_t>(trim(text_of(sample.key.pid, "oom_score_adj"))).value_or(0);
+  task.reading.code_bytes = status.code_bytes;
+  return true;
+}
+
+std::optional<PolledTable::Task> PolledTable::read_task(int32_t pid, const TaskStat& stat) {
+  const auto old = tasks_.find(pid);
+  const bool known = old != tasks_.end() && old->second.stat.start_ticks == stat.start_ticks;
+  Task task = known ? old->second : Task{};
+  task.is_new = !known;
+  const bool moved = task.stat.rss_pages != stat.rss_pages;
+  if (known && stat.rss_pages > 0 &&
+      (task.stat.image != stat.image || task.stat.forked != stat.forked)) {
+    ++task.reading.exec_id;
+    task.cow.reset();
+  }
+  task.stat = stat;
+  task.reading.threads = stat.threads;
+  ProcessSample& sample = task.reading.sample;
+  sample.key = {pid, stat.start_ticks * ns_per_tick_ - suspended_ns_};
+  sample.facts.comm = stat.comm;
+  sample.facts.forked = stat.forked;
+  sample.minor_faults = stat.minor_faults;
+  sample.major_faults = stat.major_faults;
+  const bool due =
+      !known || moved || watched_.contains(pid) || (readings_ + pid) % kIdleReadings == 0;
+  if (due && !read_details(task)) return std::nullopt;
+  return task;
+}
+
+void PolledTable::link_to_parent(Task& task, std::map<int32_t, Task>& tasks) const {
+  ProcessSample& sample = task.reading.sample;
+  sample.counted_from_start = readings_ > 0;
+  const auto found = tasks.find(task.stat.parent_pid);
+  if (found == tasks.end()) return;
+  const Task& parent = found->second;
+  sample.parent = parent.reading.sample.key;
+  const bool same_program = task.stat.forked && task.stat.image == parent.stat.image;
+  task.reading.exec_id = parent.reading.exec_id + (same_program ? 0 : 1);
+  if (!task.stat.forked) return;
+  // Either may have grown in the moment since the fork, but hardly both.
+  const int64_t inherited = std::min(sample.memory.anon, parent.reading.sample.memory.anon);
+  task.cow.emplace(sample.counted_from_start ? std::optional(inherited) : std::nullopt);
+}
+
+// The longest overdue are measured first, while the time budget lasts.
+void PolledTable::estimate_copies(double now) {
+  std::vector<std::pair<TaskReading*, CowEstimate*>> forks;
+  for (auto& [pid, task] : tasks_) {
+    ProcessSample& sample = task.reading.sample;
+    sample.cow_copied = sample.inherited = std::nullopt;
+    if (task.cow && (watched_.contains(pid) || watched_.contains(sample.parent.pid)))
+      forks.emplace_back(&task.reading, &*task.cow);
+  }
+  std::ranges::stable_sort(forks, {}, [](const auto& fork) { return fork.second->due(); });
+  smaps_free_at_ = std::max(smaps_free_at_, now);
+  for (const auto& [reading, cow] : forks) {
+    ProcessSample& sample = reading->sample;
+    const CowEstimate::Usage usage{now, sample.memory.anon, sample.minor_faults * page_size_};
+    const auto size = static_cast<double>(sample.memory.rss());
+    const bool affordable = (smaps_free_at_ - now) * kSmapsShareOfTime < kSmapsBurstSeconds &&
+                            size * smaps_seconds_per_byte_ < kLongestSmapsSeconds;
+    if (cow->due() <= now && affordable && sample.memory.anon >= kLeastWorthSmaps) {
+      const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+      const auto shared =
+          parse_shared_anon(text_of(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
+      const double took = to_seconds(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began);
+      smaps_free_at_ += took / kSmapsShareOfTime;
+      if (shared) cow->measure(usage, *shared);
+      // Small processes say little about the cost of large ones.
+      if (shared && size > 1024 * kMiB)
+        smaps_seconds_per_byte_ += (took / size - smaps_seconds_per_byte_) / 4;
+    }
+    sample.cow_copied = cow->copied(usage);
+    sample.cow_estimated = sample.cow_copied.has_value();
+    sample.inherited = cow->inherited();
+  }
+}
+
+Result<KernelReading> PolledTable::read() {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(root_.c_str()), closedir);
+  if (!folder) return fail_errno(root_.string(), errno, "mount procfs at /proc");
+  std::map<int32_t, Task> tasks;
+  std::map<int32_t, uint64_t> kernel_threads;
+  while (const dirent* entry = readdir(folder.get())) {
+    const auto pid = parse_number<int32_t>(entry->d_name);
+    if (!pid) continue;
+    const auto seen = kernel_threads_.find(*pid);
+    const bool skip = seen != kernel_threads_.end() && seen->second == entry->d_ino;
+    const auto stat = skip ? std::nullopt : parse_stat(text_of(*pid, "stat"));
+    if (skip || (stat && stat->kernel_thread)) {
+      kernel_threads.emplace(*pid, entry->d_ino);
+    } else if (auto task = stat ? read_task(*pid, *stat) : std::nullopt) {
+      tasks.emplace(*pid, std::move(*task));
+    }
+  }
+
+  const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+  KernelReading reading;
+  for (auto& [pid, old] : tasks_) {
+    const auto now = tasks.find(pid);
+    if (now != tasks.end() && !now->second.is_new) continue;
+    reading.events.emplace_back(std::move(old.reading)).sample.end_ns = now_ns;
+  }
+  for (auto& [pid, task] : tasks) {
+    if (task.is_new) link_to_parent(task, tasks);
+  }
+  tasks_ = std::move(tasks);
+  kernel_threads_ = std::move(kernel_threads);
+  estimate_copies(to_seconds(now_ns));
+  for (const auto& [pid, task] : tasks_) reading.table.push_back(task.reading);
+  ++readings_;
+  return reading;
+}
+
+}  // namespace oomcast

@@ -1,0 +1,50 @@
+// The process table from /proc, for where the probes cannot be loaded. It needs no privileges.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "agent/sources/procfs/cow_estimate.h"
+#include "agent/sources/procfs/task_files.h"
+#include "agent/sources/source.h"
+
+namespace oomcast {
+
+class PolledTable : public Source {
+ public:
+  // `why` says what keeps the probes from being used.
+  explicit PolledTable(std::string why, std::filesystem::path root = "/proc");
+
+  // Its events are the processes that have gone since the last reading. It sees no kills.
+  Result<KernelReading> read() override;
+  void watch(const std::set<int32_t>& pids) override { watched_ = pids; }
+  [[nodiscard]] SourceHealth health() const override;
+
+ private:
+  struct Task {
+    TaskReading reading;
+    TaskStat stat;
+    bool is_new = true;
+    std::optional<CowEstimate> cow;
+  };
+
+  [[nodiscard]] std::string text_of(int32_t pid, const char* file) const;
+  std::optional<Task> read_task(int32_t pid, const TaskStat& stat);
+  bool read_details(Task& task) const;
+  void link_to_parent(Task& task, std::map<int32_t, Task>& tasks) const;
+  void estimate_copies(double now);
+
+  std::string why_;
+  std::filesystem::path root_;
+  int64_t page_size_;
+  int64_t ns_per_tick_;
+  int64_t suspended_ns_;  // start times count this in; the monotonic clock does not
+  std::map<int32_t, Task> tasks_;
+  std::map<int32_t, uint64_t> kernel_threads_;  // their inode numbers, which a reused PID changes
+  std::set<int32_t> watched_;
+  int64_t readings_ = 0;
+  double smaps_free_at_ = 0;  // when the time spent on smaps is paid off
+  double smaps_seconds_per_byte_;
+};
+
+}  // namespace oomcast

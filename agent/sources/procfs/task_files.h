@@ -1,0 +1,43 @@
+// Parsers for the files under /proc/PID.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "agent/model/snapshot.h"
+
+namespace oomcast {
+
+struct TaskStat {
+  std::string comm;
+  char state = 0;
+  int32_t parent_pid = 0;
+  bool kernel_thread = false;
+  bool forked = false;  // no exec since its fork
+  int64_t minor_faults = 0;
+  int64_t major_faults = 0;
+  int32_t threads = 0;
+  int64_t start_ticks = 0;  // since boot
+  int64_t rss_pages = 0;
+  uint64_t image = 0;  // from addresses that an exec changes; the same for all that are not ours
+};
+
+struct TaskStatus {
+  std::optional<ProcessMemory> memory;  // empty once it has let go of its address space
+  int64_t code_bytes = 0;
+  uint64_t caught = 0;
+
+  [[nodiscard]] bool catches(int signal) const { return (caught >> (signal - 1) & 1) != 0; }
+};
+
+std::optional<TaskStat> parse_stat(std::string_view text);
+TaskStatus parse_status(std::string_view text);
+
+// The path in /proc/PID/cgroup for the hierarchy that holds the memory controller.
+std::string parse_memory_cgroup(std::string_view text);
+
+// From smaps_rollup: anonymous memory that another process maps too.
+std::optional<int64_t> parse_shared_anon(std::string_view text, int64_t rss_shmem);
+
+}  // namespace oomcast

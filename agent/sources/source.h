@@ -1,0 +1,48 @@
+// What the kernel says about every process on the node, before any is picked for watching.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <vector>
+
+#include "agent/base/error.h"
+#include "agent/model/snapshot.h"
+
+namespace oomcast {
+
+struct TaskReading {
+  ProcessSample sample;  // without the facts that need procfs; `cgroup` may be empty in an event
+  uint64_t exec_id = 0;  // changes at each exec
+  int64_t code_bytes = 0;
+  int32_t threads = 0;
+};
+
+struct KernelReading {
+  std::vector<TaskReading> events;  // fork, exec, rename and exit since the last reading, in order
+  std::vector<TaskReading> table;   // every user process, read after the events
+  std::vector<KillEvent> kills;
+};
+
+// The probes, or /proc where they cannot be loaded.
+class Source {
+ public:
+  Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  virtual Result<KernelReading> read() = 0;
+
+  // These get exact figures from now on.
+  virtual void watch(const std::set<int32_t>& pids) = 0;
+
+  [[nodiscard]] virtual SourceHealth health() const = 0;
+
+  // Readable when there is a kill, or many events, to drain. -1 if there is no such news.
+  [[nodiscard]] virtual int event_fd() const { return -1; }
+
+  // Takes those events in. Returns whether the next reading should not wait.
+  virtual bool drain() { return false; }
+};
+
+}  // namespace oomcast

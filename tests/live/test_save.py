@@ -1,0 +1,54 @@
+"""Time to save: a signal or a command ahead of the kill."""
+
+import subprocess
+
+import pytest
+
+from harness import MIB, OOMCAST, PUPPET, ROOT, TIMEOUT, TORCH_PYTHONS
+from runner import interpreter_mib
+
+pytestmark = pytest.mark.host_only
+
+
+def run(cgroup, flags, *command):
+    whole = cgroup.wrap([OOMCAST, "run", "--interval", "200ms", *flags, "--", *command])
+    return subprocess.run(whole, capture_output=True, text=True, timeout=TIMEOUT)
+
+
+def test_a_real_job_saves_and_resumes_with_no_step_lost(own_cgroup, tmp_path):
+    python = TORCH_PYTHONS["debian"]
+    job = [python, ROOT / "examples" / "saving_job.py", tmp_path / "checkpoint.pt"]
+    steps, statuses = [], []
+    with own_cgroup.child(int(interpreter_mib(python) + 350) * MIB) as cgroup:
+        while statuses[-1:] in ([], [75]) and len(statuses) < 10:
+            result = run(cgroup, ["--save-signal", "USR1", "--save-before", "4s"], *job)
+            steps += result.stdout.splitlines()
+            statuses.append(result.returncode)
+        assert cgroup.oom_kills() == 0
+    assert statuses[0] == 75 and statuses[-1] == 0
+    assert steps == [f"step {step}" for step in range(400)]
+
+
+def test_it_fires_once_and_never_at_a_process_with_no_handler(own_cgroup):
+    flags = ["--save-signal", "sigusr2", "--save-command", "echo saved $OOMCAST_CAUSE"]
+    with own_cgroup.child(128 * MIB) as cgroup:
+        result = run(cgroup, flags, PUPPET, "leak", "24")
+        assert cgroup.oom_kills() == 1  # so it did not die of the signal
+    assert result.stdout == ""
+    assert result.stderr.count("saved main_growth\n") == 1
+    assert result.stderr.count("no handler for SIGUSR2") == 1
+
+
+def test_a_handler_hears_once_and_only_when_the_kill_is_near(own_cgroup):
+    script = """
+import signal, time
+held = []
+signal.signal(signal.SIGUSR1, lambda *_: print(len(held), flush=True))
+while True:
+    held.append(b"1" * 2**20)
+    time.sleep(0.04)
+"""
+    flags = ["--save-signal", "USR1", "--save-before", "2s"]
+    with own_cgroup.child(200 * MIB) as cgroup:
+        (held,) = run(cgroup, flags, TORCH_PYTHONS["debian"], "-c", script).stdout.split()
+    assert 90 < int(held) < 190
