@@ -3,7 +3,7 @@
 add_executable(oomcast-static EXCLUDE_FROM_ALL
                agent/static/left_out.cpp agent/static/fmt.cpp $<TARGET_OBJECTS:oomcast_main>)
 set_source_files_properties(agent/static/fmt.cpp PROPERTIES COMPILE_OPTIONS
-  "-fkeep-inline-functions;-fno-inline;-fno-ipa-sra;-ffunction-sections")
+  "-fkeep-inline-functions;-fno-inline;-ffunction-sections;-Wno-ignored-optimization-argument")
 target_include_directories(oomcast-static PRIVATE ${PROJECT_SOURCE_DIR})
 add_dependencies(oomcast-static oomcast_commands)
 get_property(own_libraries GLOBAL PROPERTY oomcast_archives)

@@ -5,25 +5,31 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
 
-suites=("$@")
-((${#suites[@]} > 0)) || suites=(unit live vm)
-for suite in "${suites[@]}"; do
+suites=" ${*:-unit live vm} "
+for suite in $suites; do
   [[ $suite =~ ^(unit|live|vm)$ ]] || die "unknown suite '$suite'; choose from unit, live, vm"
 done
 
 scripts/install-deps.sh build test
 options=(-DOOMCAST_TESTS=ON "-DOOMCAST_WERROR=${CI:-OFF}")
-build build all "${options[@]}"
-build build oomcast-static
+if [[ $suites =~ live|vm ]]; then
+  build build all "${options[@]}"
+  build build oomcast-static
+  as_root true # a password is asked for now, not in the background
+fi
 
-for suite in "${suites[@]}"; do
-  case $suite in
-    unit)
-      build build-sanitize unit_tests "${options[@]}" -DOOMCAST_SANITIZE=address,undefined \
-        -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og
-      build-sanitize/tests/unit_tests
-      ;;
-    live) as_root /usr/bin/python3 -B -m pytest tests/replay tests/live ;;
-    vm) as_root /usr/bin/python3 -B tests/vm/run.py ;;
-  esac
-done
+unit_tests() {
+  build build-sanitize unit_tests "$@" -DOOMCAST_SANITIZE=address,undefined \
+    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og && build-sanitize/tests/unit_tests
+}
+
+# The live tests mostly wait, so the others use the processors meanwhile.
+[[ $suites != *unit* ]] || in_background 19 unit_tests "${options[@]}"
+[[ $suites != *vm* ]] || in_background 10 as_root /usr/bin/python3 -B tests/vm/run.py
+status=0
+if [[ $suites == *live* ]]; then
+  as_root /usr/bin/python3 -B -m pytest --durations=5 \
+    tests/{replay,report,live,monitoring,deploy} || status=$?
+fi
+finish_background || status=$?
+((status == 0)) || die "some tests failed; see above"

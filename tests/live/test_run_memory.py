@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -139,7 +140,7 @@ def test_a_recording_that_stops_short(nobody, own_cgroup, near_the_limit):
         assert "runs out in" in job.stderr.readline()
         assert replay(recording, "--kills") == []
         while near_the_limit and not cgroup.oom_kills():
-            pass
+            time.sleep(0.001)
     job.wait()
     kills = replay(recording, "--kills")
     assert [kill["domain"]["diagnosis"]["cause"] for kill in kills] == [
