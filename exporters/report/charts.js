@@ -38,6 +38,11 @@ function unpack(story) {
 function runUp(story) {
   const [kill] = story.kills;
   if (!kill) return story.rows;
+  if (!DATA.recorded) {
+    // Earlier warnings may have been of earlier kills, which one report does not tell of.
+    const from = kill.t - (kill.warning ?? 0) - 0.01;
+    return story.rows.map((row) => (row.t < from ? { ...row, forecast: null } : row));
+  }
   const fine = story.samplesPerRow > 1 ? kill.history : [];
   const byTime = new Map([...story.rows, ...fine].map((row) => [row.t.toFixed(2), row]));
   return [...byTime.values()].filter((row) => row.t >= 0 && row.t <= kill.t).sort((a, b) => a.t - b.t);

@@ -262,7 +262,10 @@ Outcome CaseTrack::outcome() const {
 }
 
 std::tuple<Outcome, double> CaseTrack::rank() const {
-  return {outcome(), case_.kills.empty() ? -case_.fullest : -(began_ + case_.kills.back().t)};
+  if (case_.kills.empty()) return {outcome(), -case_.fullest};
+  constexpr double kAfterAnyTime = 1e10;
+  const Kill& last = case_.kills.back();
+  return {outcome(), (last.report.domain ? 0 : kAfterAnyTime) - (began_ + last.t)};
 }
 
 Case CaseTrack::finish() && {

@@ -112,7 +112,8 @@ class CaseTrack {
   void add_kill(double when, const KillReport& report);
 
   [[nodiscard]] double last_seen() const { return began_ + last_.t; }
-  // The lowest is the most troubled: of kills the newest, and of the rest the fullest.
+  // The lowest is the most troubled: of kills the newest under a watched limit, and of the rest the
+  // fullest.
   [[nodiscard]] std::tuple<Outcome, double> rank() const;
   Case finish() &&;
 

@@ -109,7 +109,8 @@ function origin(first) {
 function show() {
   const [first, ...others] = DATA.cases.map(unpack);
   const troubled = others.filter((story) => !["healthy", "passed"].includes(story.outcome)).length;
-  const toOthers = Object.assign(el("a", `${troubled} more in trouble`), { href: "#others" });
+  const more = DATA.recorded ? `${troubled} more in trouble` : plural(troubled, "earlier kill");
+  const toOthers = Object.assign(el("a", more), { href: "#others" });
   document.getElementById("origin").textContent = origin(first);
   document.querySelector("main").replaceChildren(el("div",
     el("section.verdict",

@@ -89,7 +89,7 @@ void on_kill(const Case& story, Verdict& verdict) {
     verdict.summary += fmt::format(" This was the first of {} kills here.", story.kill_count);
   if (!report.domain) {
     verdict.evidence = "No watched job was under this limit, so the cause is unknown.";
-    verdict.remedy = "Run the job under `oomcast run`, or name it to the agent with --match.";
+    verdict.remedy = "Run the job under oomcast run, or name it to the agent with --match.";
   } else if (const Cause cause = report.domain->diagnosis.cause;
              cause == Cause::none || cause == Cause::page_cache) {
     verdict.evidence = "At the last sample before the kill: " + verdict.evidence;
@@ -182,7 +182,7 @@ Verdict verdict_on(const Contents& contents) {
     return {.headline = "Nothing was recorded", .summary = "The file holds no whole sample."};
   return {.headline = "No job was seen",
           .summary = "No sample holds a watched process, and nothing was killed.",
-          .remedy = "Run the job under `oomcast run`, or name it to the agent with --match."};
+          .remedy = "Run the job under oomcast run, or name it to the agent with --match."};
 }
 
 }  // namespace oomcast::report

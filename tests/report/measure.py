@@ -1,6 +1,7 @@
 """Measures the report on a simulated three-day run, and draws docs/report.png. Not run in CI.
 
 Usage: PYTHONPATH=scripts:tests python3 tests/report/measure.py cost|picture
+The picture needs pngquant.
 """
 
 import os
@@ -48,7 +49,9 @@ def picture(folder):
         browser.open(page, 1040)
         bottom = browser.run("return document.querySelector('.processes').offsetTop")
         browser.resize(1040, bottom - 4)
-        browser.driver.save_screenshot(str(ROOT / "docs" / "report.png"))
+        shot = browser.driver.get_screenshot_as_png()
+    small = subprocess.check_output(["pngquant", "--nofs", "--strip", "128", "-"], input=shot)
+    (ROOT / "docs" / "report.png").write_bytes(small)
 
 
 if __name__ == "__main__":

@@ -233,6 +233,11 @@ def test_a_kill_report_gives_the_verdict_of_its_recording(browser, show, saved):
     assert painted(browser, "Memory against the limit", "forecast")
     assert len(browser.texts("tbody tr")) == len(kill["processes"])
 
+    score = browser.text(".pair .hint")
+    kill["history"][1].update(seconds_to_kill=1, earliest_seconds=1, latest_seconds=1)
+    show(saved(kill))  # that warning was of another kill
+    assert browser.text(".pair .hint") == score and "Median error" in score
+
 
 @pytest.mark.parametrize("form", ["list", "lines", "summary"])
 def test_several_kill_reports_come_newest_first(browser, show, saved, form):

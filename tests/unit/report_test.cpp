@@ -110,12 +110,20 @@ TEST_CASE("the newest kill comes first, and a limit that had room does not clear
     NodeState state = state_at(i, i < 5 ? 999 : 900);
     state.domains[0].sample.id = i < 5 ? 1 : 2;
     if (i % 5 == 4) state.new_reports = {kill_at(state, i)};
+    if (i == 9) {
+      state.new_reports.push_back({.id = "unwatched",
+                                   .unix_ns = state.unix_ns + 1000000,
+                                   .kind = DomainKind::cgroup,
+                                   .cgroup = "/other",
+                                   .victims = {{}}});
+    }
     state.domains.push_back(state_at(i, 10, DomainKind::host).domains[0]);
     return state;
   });
-  REQUIRE(contents.cases.size() == 3);
+  REQUIRE(contents.cases.size() == 4);
   CHECK(contents.cases[0].kills.at(0).report.id == "9");
-  CHECK(verdict_on(contents.cases[2]).headline == "The host had room for train.py");
+  CHECK(contents.cases[2].kills.at(0).report.id == "unwatched");
+  CHECK(verdict_on(contents.cases[3]).headline == "The host had room for train.py");
 }
 
 TEST_CASE("time goes forward across a reboot, and the line breaks there") {
