@@ -81,9 +81,17 @@ draws in ASCII.
 .BR KUBERNETES_SERVICE_HOST ", " KUBERNETES_SERVICE_PORT
 The agent's API server, unless a flag names another.
 .TP
+.BR SLURM_JOB_ID ", " SLURM_PROCID ", " SLURM_STEP_NUM_TASKS
+Tell apart the files that
+.B run
+writes for the tasks of a job.
+.TP
 .B SOURCE_DATE_EPOCH
 The date of this page; today if unset.
 .SH FILES
+.TP
+.I /etc/oomcast.toml
+The config file that the packaged service gives to the agent.
 .TP
 .I /var/lib/oomcast/kills/
 The agent's kill reports, one JSON file each.

@@ -97,7 +97,7 @@ Result<Watch> open_watch(const TopOptions& options) {
       if (error.fix.empty()) error.fix = "check the agent's --listen, or use --standalone";
       return tl::unexpected(error);
     }
-    origin += " (no agent at " + url_to_show(url) + ")";
+    origin += " (no status from " + url_to_show(url) + ")";
   }
   auto feed = own_feed(options.sampler);
   if (!feed) return fail_in(origin, feed.error());

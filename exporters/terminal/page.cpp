@@ -101,7 +101,6 @@ class Layout {
     } else if (scene_.age_seconds >= kOldSeconds) {
       notice("No new sample for " + age, Tone::warning);
     }
-    if (!scene_.warning.empty()) notice(scene_.warning, Tone::warning);
   }
 
   [[nodiscard]] std::vector<const Domain*> listed_domains() const {
@@ -270,7 +269,7 @@ class Layout {
   Row row_of(const Process& process, const Tree& tree, const std::string& twigs) {
     const bool is_rank = process.rank && process.role == name_of(Role::trainer);
     const std::string cow = cow_text(process);
-    if (cow.starts_with('~')) legend_.insert("~ estimated");
+    if (process.cow && process.cow_estimated) legend_.insert("~ estimated");
     if (cow.starts_with('>')) legend_.insert("> at least: it ran before counting began");
     return {Line(twigs, Tone::faint)
                 .add(is_rank ? fmt::format("rank {}", *process.rank) : role_text(process))
@@ -310,8 +309,9 @@ class Layout {
   void add_trees() {
     new_section();
     if (trees_.empty()) {
-      say(Line(choices_.filter.empty() ? "No PyTorch job is running."
+      say(Line(choices_.filter.empty() ? "No PyTorch job is in sight."
                                        : "No workload matches '" + choices_.filter + "'."));
+      if (scene_.status.source == "procfs") say(Line("Without root, other users' jobs go unseen."));
       return;
     }
     std::vector<Row> rows;
@@ -342,6 +342,7 @@ class Layout {
       new_section();
       say(Line(fmt::format("{}", fmt::join(legend_, "; ")), Tone::faint));
     }
+    say(Line(scene_.warning, Tone::warning));
     if (!status.probes_off.empty()) {
       say(Line(fmt::format("Probes that are off: {}", fmt::join(status.probes_off, ", ")),
                Tone::warning));

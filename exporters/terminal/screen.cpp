@@ -181,7 +181,7 @@ Screen::Input Screen::wait(int other, std::chrono::milliseconds longest) {
 std::string Screen::last_logged() const {
   const std::string log = held_log_ ? tail_of(held_log_) : "";
   const auto lines = split(log, '\n');
-  return lines.empty() ? "" : std::string(lines.back());
+  return lines.empty() ? "" : std::string(lines.back().substr(lines.back().find(' ') + 1));
 }
 
 }  // namespace oomcast::terminal

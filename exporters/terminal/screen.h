@@ -42,7 +42,7 @@ class Screen {
   Input wait(int other, std::chrono::milliseconds longest);
 
   // Standard error would garble the screen, so it is held back until the end. This is its last
-  // line.
+  // line, without the time.
   [[nodiscard]] std::string last_logged() const;
 
  private:

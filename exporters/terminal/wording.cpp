@@ -26,8 +26,8 @@ std::string growth_text(const Figure& bytes_per_second) {
 
 std::string cow_text(const Process& process) {
   if (!process.cow) return "?";
-  const char* mark = process.counted_from_start ? "" : ">";
-  return (process.cow_estimated ? "~" : mark) + format_bytes(*process.cow);
+  return fmt::format("{}{}{}", process.counted_from_start ? "" : ">",
+                     process.cow_estimated ? "~" : "", format_bytes(*process.cow));
 }
 
 std::string role_text(const Process& process) {

@@ -11,7 +11,7 @@ namespace oomcast::terminal {
 // "?" where unknown.
 std::string size_text(const Figure& bytes);
 std::string growth_text(const Figure& bytes_per_second);
-std::string cow_text(const Process& process);  // "~124 MiB" if estimated, ">124 MiB" if at least
+std::string cow_text(const Process& process);  // with > for "at least" and ~ for "about"
 
 std::string role_text(const Process& process);     // "worker 2"
 std::string process_text(const Process& process);  // "rank 0 worker 2 (pid 4312)"

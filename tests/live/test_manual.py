@@ -37,6 +37,10 @@ COMPLETIONS = {
     "oomcast replay --json two": r"oomcast replay --json two\ words",
     "oomcast replay two --k": "oomcast replay two --kills",
     "oomcast completion z": "oomcast completion zsh",
+    "oomcast run --rec": "oomcast run --record",
+    "oomcast run --record x -- whoam": "oomcast run --record x -- whoami",
+    "oomcast run -- cat some-r": "oomcast run -- cat some-run.oomcast",
+    "oomcast run -- true --rec": "oomcast run -- true --rec",
 }
 
 
@@ -94,6 +98,8 @@ def test_tab_in_bash_and_zsh(name, flags, home, tmp_path):
         terminal.shows(">")
         for typed, expected in COMPLETIONS.items():
             assert after_tab(typed).strip().rstrip("% =") == "> " + expected
+        if name != "bash":  # without bash-completion, a command's own completion is out of reach
+            assert "-- oomcast replay" in after_tab("oomcast run -- oomcast repl")
         assert set(flags) <= set(after_tab("oomcast ").split())
         for subcommand, expected in flags.items():
             offered = re.findall(r"--\w[\w-]*", after_tab(f"oomcast {subcommand} --"))
@@ -110,7 +116,7 @@ def test_fish(flags, home, tmp_path):
     for typed, expected in COMPLETIONS.items():
         word = expected[typed.rindex(" ") + 1 :].replace("\\", "")
         assert offers(typed) == (set() if typed == expected else {word})
-    assert offers("oomcast ") == set(flags)
+    assert offers("oomcast ") == offers("oomcast run -- oomcast ") == set(flags)
     for subcommand, expected in flags.items():
         assert offers(f"oomcast {subcommand} --") == expected
 

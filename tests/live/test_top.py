@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import re
 import signal
 import socket
@@ -14,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from terminal import Terminal
 
-from harness import MIB, OOMCAST, ROOT, TIMEOUT, Puppet, eventually, replay
+from harness import MIB, OOMCAST, ROOT, TIMEOUT, Puppet, eventually, oomcast, replay
 
 pytestmark = pytest.mark.host_only
 
@@ -154,7 +153,7 @@ def test_follow_prints_each_sample_once_and_outlasts_the_agent(server, statuses)
 
 def test_estimates_bounds_unknowns_and_advisory_limits_are_marked(server):
     estimated, bounded, unknown = server.status["processes"][:3]
-    estimated |= {"cow_copied_bytes": 77 * MIB, "cow_estimated": True}
+    estimated |= {"cow_copied_bytes": 77 * MIB, "cow_estimated": True, "counted_from_start": True}
     bounded |= {"cow_copied_bytes": 77 * MIB, "counted_from_start": False}
     unknown |= {"cow_copied_bytes": None, "rss_growth_bytes_per_second": None}
     server.status["domains"][0] |= {"limit_enforced": False, "limit_bytes": 900 * MIB}
@@ -369,17 +368,19 @@ def test_a_real_leak_is_counted_down_and_its_kill_listed(agent, own_cgroup, stan
             puppet.paused()
             terminal.shows("standalone" if standalone else "agent 127.0.0.1", f" {puppet.pid} ")
             puppet.resume()
-            terminal.shows("OOM kill in", "victim", "main_growth")
-            assert puppet.process.wait(TIMEOUT) == -signal.SIGKILL
             terminal.shows("KILLS", f"(pid {puppet.pid}) of puppet", "No workload matches")
+        assert puppet.process.wait(TIMEOUT) == -signal.SIGKILL
+    assert all(word in terminal.output for word in (b"OOM kill in", b" victim", b"main_growth"))
 
 
-def test_standalone_once_samples_long_enough_for_a_forecast(own_cgroup):
+def test_once_without_root_samples_long_enough_for_a_forecast(own_cgroup):
     with own_cgroup.child(400 * MIB) as cgroup:
         puppet = Puppet(cgroup, "pause leak 15")
         puppet.resume(puppet.paused())
         flags = ["--standalone", "--match", "^puppet", "--sample-for", "2s", "--json"]
-        status = json.loads(top(*flags, **os.environ).stdout)
+        powerless = ["setpriv", "--bounding-set=-all"]
+        status = json.loads(oomcast("top", *flags, prefix=powerless).stdout)
+    assert status["source"] == "procfs"
     (domain,) = [d for d in status["domains"] if d["cgroup"] == cgroup.path]
     assert domain["forecast"]["victim_pid"] == puppet.pid and domain["forecast"]["seconds_to_kill"]
     assert domain["diagnosis"]["cause"] == "main_growth"
