@@ -12,7 +12,7 @@ const OUTCOMES = {
 };
 const WITNESSES = {
   probe: "A probe in the kernel saw the kill and its victim.",
-  counter: "The kernel's counter shows the kill. The victim is inferred.",
+  counter: "The kernel's counter shows the kill, up to a sample late. The victim is inferred.",
   silence: "Presumed. A group kill takes the recorder with it, and so does any SIGKILL or a crash.",
 };
 
