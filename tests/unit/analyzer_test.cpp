@@ -121,7 +121,7 @@ TEST_CASE("a kill counter outlives its job by an hour, and nothing else does") {
   for (ProcessSample& process : last.processes) process.end_ns = last.time_ns;
   analyzer.add(last);
   const auto scrape = [&](double later) {
-    return metrics_text(analyzer.add({.time_ns = last.time_ns + ns(later)}), {}, 1000);
+    return metrics_text(analyzer.add({.time_ns = last.time_ns + ns(later)}), {}, {1000});
   };
   CHECK(mentions(scrape(10), "oomcast_process_max_rss_bytes{"));
   const std::string later = scrape(3000);
@@ -136,7 +136,7 @@ TEST_CASE("with nothing to foresee, forecast and diagnosis are still objects") {
   CHECK(status.at("domains").at(0).at("forecast").at("seconds_to_kill").is_null());
   CHECK(status.at("domains").at(0).at("diagnosis").at("cause") == "none");
   CHECK(status.at("processes").at(0).at("cow_copied_bytes").is_null());
-  CHECK_FALSE(mentions(metrics_text(state, {}, 1000), "seconds_to_kill"));
+  CHECK_FALSE(mentions(metrics_text(state, {}, {1000}), "seconds_to_kill"));
 }
 
 TEST_CASE("a steady countdown is told a few times, not at every sample") {
