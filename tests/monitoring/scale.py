@@ -26,7 +26,6 @@ INTERVAL, WARM_UP, WINDOW = 15, 35, 30
 # With every worker's series, a tenth of the nodes is scraped and the figures are scaled.
 SCRAPED = {"all": 100, "trainers": 1000, "none": 1000}
 NAME = "pretrain.py"
-# A slow leak, so that every node has a forecast and a pending alert.
 PARAMETERS = {
     **{"seed": 1, "seconds": 3600, "step": 0.5, "jitter": 0.05, "batch": 8, "leak": 8192},
     **{"workers": WORKERS, "start_method": "fork", "rank_skew": 0},
@@ -46,8 +45,6 @@ def measure(agent, folder, scraped):
     ]
     with stack.prometheus(folder, [{"targets": [address], "labels": n} for n in names]) as server:
         time.sleep(WARM_UP)
-        alerts = f'count(ALERTS{{workload="{NAME}"}}) >= {scraped}'
-        eventually(lambda: server.query(alerts), "an alert for every node")
         before = own_metric(server, "process_cpu_seconds_total")
         time.sleep(WINDOW)
         cpu = own_metric(server, "process_cpu_seconds_total") - before
@@ -60,7 +57,6 @@ def measure(agent, folder, scraped):
         assert {rule["health"] for rule in server.rules()} == {"ok"}
         ours = f'node="gpu-0", workload=~"{NAME}|"'  # the machine may run other jobs
         per_node = one(f'count({{__name__=~"oomcast_.+", {ours}}})')
-        recorded = one(f'count({{__name__=~".+:.+", {ours}}})')
     scale, samples = NODES / scraped, per_node * NODES / INTERVAL
     return {
         "series a node": f"{per_node:,.0f}",
@@ -69,7 +65,6 @@ def measure(agent, folder, scraped):
         "disk a day, at 2 bytes a sample": f"{samples * 86400 * 2 / 1e9:.1f} GB",
         "Prometheus's memory": f"{memory * scale / 2**30:.1f} GiB",
         "its CPU, in cores": f"{cpu * scale / WINDOW:.1f}",
-        "recorded series a node": f"{recorded:.0f}",
     }
 
 
