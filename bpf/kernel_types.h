@@ -27,6 +27,7 @@ struct percpu_counter {
 struct mm_struct {
   atomic_long_t pgtables_bytes;
   unsigned long hiwater_rss;
+  unsigned long total_vm;
   unsigned long exec_vm;
   unsigned long brk;
   struct percpu_counter rss_stat[4];
@@ -127,6 +128,7 @@ struct pt_regs {
 #if defined(__TARGET_ARCH_x86)
   unsigned long si;
   unsigned long dx;
+  unsigned long r10;
   unsigned long orig_ax;
 #else
   __u64 regs[31];

@@ -1,4 +1,6 @@
 // Counts successful mmap, munmap, mremap and brk calls and their bytes.
+//
+// There are three ways in, the first two because sys_exit slows every system call of the node.
 #pragma once
 
 #include "read_memory.bpf.h"
@@ -8,12 +10,16 @@ enum { NR_MMAP = 9, NR_MUNMAP = 11, NR_BRK = 12, NR_MREMAP = 25 };
 #define SYSCALL_NUMBER(regs) ((regs)->orig_ax)
 #define SECOND_ARGUMENT(regs) ((regs)->si)
 #define THIRD_ARGUMENT(regs) ((regs)->dx)
+#define FOURTH_ARGUMENT(regs) ((regs)->r10)
+#define WRAPPER(call) "fexit/__x64_sys_" call
 #define IN_32_BIT_CALL(task) ((task)->thread_info.status & 0x2)  // TS_COMPAT
 #else
 enum { NR_MMAP = 222, NR_MUNMAP = 215, NR_BRK = 214, NR_MREMAP = 216 };
 #define SYSCALL_NUMBER(r) ((r)->syscallno)
 #define SECOND_ARGUMENT(r) ((r)->regs[1])
 #define THIRD_ARGUMENT(r) ((r)->regs[2])
+#define FOURTH_ARGUMENT(r) ((r)->regs[3])
+#define WRAPPER(call) "fexit/__arm64_sys_" call
 #define IN_32_BIT_CALL(task) ((task)->thread_info.flags & (1 << 22))  // TIF_32BIT
 #endif
 
@@ -32,24 +38,26 @@ static __always_inline int count_call(struct task_state* state, enum oc_mapping_
   return 0;
 }
 
-// Arguments are still in their registers at exit, so one hook sees both them and the result.
-SEC("tp_btf/sys_exit")
-int on_syscall_exit(__u64* args) {
-  struct pt_regs* regs = (void*)args[0];
-  long number = SYSCALL_NUMBER(regs);
-  if (number != NR_MMAP && number != NR_MUNMAP && number != NR_BRK && number != NR_MREMAP) return 0;
-  __u64 result = args[1];
-  struct task_struct* task = bpf_get_current_task_btf();
-  if (result >= (__u64)-4095 || IN_32_BIT_CALL(task)) return 0;
-  struct task_state* state = ensure_state(task->group_leader);
-  if (!state) return 0;
+static __always_inline int is_mapping_call(long number) {
+  return number == NR_MMAP || number == NR_MUNMAP || number == NR_BRK || number == NR_MREMAP;
+}
 
-  if (state->max_rss_before_exec) {  // see on_exit
+static __always_inline struct task_state* state_for_counting(struct task_struct* task) {
+  struct task_state* state = ensure_state(task->group_leader);
+  if (state && state->max_rss_before_exec) {  // see on_exit
     struct oc_memory memory = {};
     read_memory(address_of(task->mm), 0, &memory);
     state->max_rss_seen = memory.max_rss_pages;
   }
+  return state;
+}
 
+// Arguments are still in their registers at exit, so one hook sees both them and the result.
+static __always_inline int count_result(const struct pt_regs* regs, long number, __u64 result) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (result >= (__u64)-4095 || IN_32_BIT_CALL(task)) return 0;
+  struct task_state* state = state_for_counting(task);
+  if (!state) return 0;
   __u64 length = whole_pages(SECOND_ARGUMENT(regs));
   if (number == NR_MMAP) return count_call(state, OC_MMAP, length);
   if (number == NR_MUNMAP) return count_call(state, OC_MUNMAP, length);
@@ -59,4 +67,72 @@ int on_syscall_exit(__u64* args) {
   __u64 previous = state->brk;
   state->brk = result;
   return count_call(state, OC_BRK, previous ? growth(previous, result) : 0);
+}
+
+// Each of the four calls takes the mmap lock for writing, once. Its result is not known yet when it
+// lets go, but what it did to the address space is.
+SEC("tp_btf/mmap_lock_acquire_returned")
+int on_mmap_lock(__u64* args) {
+  if (!(__u8)args[1] || !(__u8)args[2]) return 0;  // for writing, and taken
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct mm_struct* mm = (void*)args[0];
+  long number = SYSCALL_NUMBER((struct pt_regs*)bpf_task_pt_regs(task));
+  if (!is_mapping_call(number) || mm != task->mm || IN_32_BIT_CALL(task)) return 0;
+  struct task_state* thread = ensure_state(task);
+  if (thread) thread->open_mapping = 1 + (number == NR_BRK ? mm->brk : mm->total_vm * page_size);
+  return 0;
+}
+
+SEC("tp_btf/mmap_lock_released")
+int on_mmap_unlock(__u64* args) {
+  const __u64 map_fixed = 0x10;
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct pt_regs* regs = (void*)bpf_task_pt_regs(task);
+  long number = SYSCALL_NUMBER(regs);
+  if (!is_mapping_call(number)) return 0;
+  struct task_state* thread = find_state(task);
+  if (!thread || !thread->open_mapping) return 0;
+  __u64 before = thread->open_mapping - 1;
+  thread->open_mapping = 0;
+  struct task_state* state = state_for_counting(task);
+  if (!state) return 0;
+
+  struct mm_struct* mm = (void*)args[0];
+  if (number == NR_BRK) return count_call(state, OC_BRK, growth(before, mm->brk));
+  __u64 after = mm->total_vm * page_size;
+  __u64 length = whole_pages(SECOND_ARGUMENT(regs));
+  if (number == NR_MUNMAP) return after < before ? count_call(state, OC_MUNMAP, length) : 0;
+  if (number == NR_MMAP) {
+    int mapped = after > before || (FOURTH_ARGUMENT(regs) & map_fixed);
+    return mapped ? count_call(state, OC_MMAP, length) : 0;
+  }
+  __u64 wanted = growth(length, whole_pages(THIRD_ARGUMENT(regs)));
+  return wanted == 0 || after != before ? count_call(state, OC_MREMAP, wanted) : 0;
+}
+
+SEC(WRAPPER("mmap"))
+int on_mmap(__u64* args) {
+  return count_result((void*)args[0], NR_MMAP, args[1]);
+}
+
+SEC(WRAPPER("munmap"))
+int on_munmap(__u64* args) {
+  return count_result((void*)args[0], NR_MUNMAP, args[1]);
+}
+
+SEC(WRAPPER("mremap"))
+int on_mremap(__u64* args) {
+  return count_result((void*)args[0], NR_MREMAP, args[1]);
+}
+
+SEC(WRAPPER("brk"))
+int on_brk(__u64* args) {
+  return count_result((void*)args[0], NR_BRK, args[1]);
+}
+
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(__u64* args) {
+  struct pt_regs* regs = (void*)args[0];
+  long number = SYSCALL_NUMBER(regs);
+  return is_mapping_call(number) ? count_result(regs, number, args[1]) : 0;
 }

@@ -57,7 +57,7 @@ static __always_inline int has_worker_handlers(struct task_struct* task) {
   return fpe > 1 && term > 1 && bus != fpe && bus != term;
 }
 
-// `task` is any thread of the process. Without `exact`, RSS is approximate and faults are left out.
+// `task` is any thread of the process. Without `exact`, RSS is approximate.
 __noinline int read_task(__u64 task_address, int exact, struct oc_task* out) {
   struct task_struct* task = (void*)task_address;
   if (!out) return 0;
@@ -80,7 +80,7 @@ __noinline int read_task(__u64 task_address, int exact, struct oc_task* out) {
   if (BPF_CORE_READ(leader, pdeath_signal) == SIGINT) out->flags |= OC_SPAWNED_RANK;
   if (has_worker_handlers(task)) out->flags |= OC_WORKER_HANDLERS;
   read_memory((__u64)BPF_CORE_READ(task, mm), exact, &out->memory);
-  if (exact) read_faults((__u64)signal, &out->faults);
+  read_faults((__u64)signal, &out->faults);
   return 0;
 }
 

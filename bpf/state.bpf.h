@@ -17,6 +17,9 @@ __u64 losses[OC_LOSSES];
 struct task_state {
   // Of this thread: one more than its fault count while a write-protect fault is open, else 0.
   __u64 open_fault;
+  // Of this thread: while it holds the mmap lock in a mapping call, one more than the size of its
+  // address space (for brk, the end of its heap) when it took it, else 0.
+  __u64 open_mapping;
   // The rest is kept on the thread-group leader only.
   struct oc_counters counters;
   __u64 brk;

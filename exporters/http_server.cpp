@@ -14,7 +14,8 @@
 namespace oomcast {
 namespace {
 
-constexpr unsigned kMostConnections = 64;
+constexpr unsigned kMostConnections =
+    HttpClients::kMost + 16;  // those hung up on take a moment to go
 constexpr unsigned kIdleSeconds = 10;
 constexpr size_t kBytesPerConnection = size_t{16} << 10;
 
@@ -27,24 +28,8 @@ Response respond(const HttpServer::Handler& handler, std::string_view method, co
   }
 }
 
-MHD_Result on_request(void* handler, MHD_Connection* connection, const char* path,
-                      const char* method, const char* /*version*/, const char* /*upload*/,
-                      size_t* upload_size, void** request) {
-  // A reply to the first call, which has the headers only, would close the connection.
-  const bool reads = std::string_view(method) == "GET" || std::string_view(method) == "HEAD";
-  if (reads && std::exchange(*request, handler) == nullptr) return MHD_YES;
-  if (*upload_size != 0) return MHD_NO;
-
-  Response reply = respond(*static_cast<const HttpServer::Handler*>(handler), method, path);
-  MHD_Response* response =
-      MHD_create_response_from_buffer(reply.body.size(), reply.body.data(), MHD_RESPMEM_MUST_COPY);
-  if (response == nullptr) return MHD_NO;
-  MHD_add_response_header(response, "Content-Type", reply.content_type);
-  MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-  if (!reads) MHD_add_response_header(response, "Allow", "GET, HEAD");
-  const MHD_Result result = MHD_queue_response(connection, reply.status, response);
-  MHD_destroy_response(response);
-  return result;
+int socket_of(MHD_Connection* connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
 std::string bound_address(int socket) {
@@ -66,6 +51,47 @@ std::string fix_for(int code) {
 }
 
 }  // namespace
+
+struct HttpServer::Callbacks {
+  static MHD_Result on_request(void* self, MHD_Connection* connection, const char* path,
+                               const char* method, const char* /*version*/, const char* /*upload*/,
+                               size_t* upload_size, void** request) {
+    auto& server = *static_cast<HttpServer*>(self);
+    // A reply to the first call, which has the headers only, would close the connection.
+    const bool reads = std::string_view(method) == "GET" || std::string_view(method) == "HEAD";
+    if (reads && std::exchange(*request, self) == nullptr) return MHD_YES;
+    if (*upload_size != 0) return MHD_NO;
+
+    auto reply = std::make_unique<Response>(respond(server.handler_, method, path));
+    server.clients_.holds(socket_of(connection), reply->body.size());
+    MHD_Response* response = MHD_create_response_from_buffer_with_free_callback_cls(
+        reply->body.size(), reply->body.data(),
+        [](void* sent) { delete static_cast<Response*>(sent); }, reply.get());
+    if (response == nullptr) return MHD_NO;
+    const Response& held = *reply.release();
+    MHD_add_response_header(response, "Content-Type", held.content_type);
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (!reads) MHD_add_response_header(response, "Allow", "GET, HEAD");
+    const MHD_Result result = MHD_queue_response(connection, held.status, response);
+    MHD_destroy_response(response);
+    return result;
+  }
+
+  static void on_sent(void* self, MHD_Connection* connection, void** /*request*/,
+                      MHD_RequestTerminationCode /*why*/) {
+    static_cast<HttpServer*>(self)->clients_.holds(socket_of(connection), 0);
+  }
+
+  static void on_connection(void* self, MHD_Connection* connection, void** /*context*/,
+                            MHD_ConnectionNotificationCode what) {
+    HttpClients& clients = static_cast<HttpServer*>(self)->clients_;
+    if (what == MHD_CONNECTION_NOTIFY_STARTED) {
+      clients.opened(socket_of(connection));
+    } else {
+      clients.closed(socket_of(connection));
+    }
+  }
+};
 
 Result<Endpoint> parse_endpoint(std::string_view address) {
   const size_t colon = address.rfind(':');
@@ -115,11 +141,13 @@ Result<Listener> listen_on(std::string_view address) {
 
 Result<std::unique_ptr<HttpServer>> HttpServer::start(Fd socket, Handler handler) {
   auto server = std::make_unique<HttpServer>(std::move(handler));
-  server->daemon_ = MHD_start_daemon(
-      MHD_USE_AUTO_INTERNAL_THREAD, 0, nullptr, nullptr, on_request, &server->handler_,
-      MHD_OPTION_LISTEN_SOCKET, socket.release(), MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
-      MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-      kBytesPerConnection, MHD_OPTION_END);
+  server->daemon_ =
+      MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, 0, nullptr, nullptr, Callbacks::on_request,
+                       server.get(), MHD_OPTION_NOTIFY_CONNECTION, Callbacks::on_connection,
+                       server.get(), MHD_OPTION_NOTIFY_COMPLETED, Callbacks::on_sent, server.get(),
+                       MHD_OPTION_LISTEN_SOCKET, socket.release(), MHD_OPTION_CONNECTION_LIMIT,
+                       kMostConnections, MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,
+                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kBytesPerConnection, MHD_OPTION_END);
   if (server->daemon_ == nullptr) return fail_errno("cannot start the HTTP server", errno);
   return server;
 }

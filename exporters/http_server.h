@@ -8,6 +8,7 @@
 
 #include "agent/base/error.h"
 #include "agent/base/file.h"
+#include "exporters/http_clients.h"
 
 struct MHD_Daemon;
 
@@ -45,7 +46,10 @@ class HttpServer {
   ~HttpServer();
 
  private:
+  struct Callbacks;
+
   Handler handler_;
+  HttpClients clients_;  // used by the server's thread only
   MHD_Daemon* daemon_ = nullptr;
 };
 

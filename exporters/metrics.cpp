@@ -5,7 +5,7 @@
 
 #include "agent/base/units.h"
 #include "exporters/labels.h"
-#include "exporters/series.h"
+#include "exporters/process_series.h"
 
 namespace oomcast {
 namespace {
@@ -103,51 +103,6 @@ void add_domain(SeriesSet& set, const DomainState& domain) {
   add_forecast(set, labels, domain);
 }
 
-// What is still true of a process after it has ended.
-void add_totals(SeriesSet& set, const Labels& labels, const ProcessSample& sample) {
-  Labels info =
-      with(with(labels, "pid", std::to_string(sample.key.pid)), "comm", sample.facts.comm);
-  info = with(with(std::move(info), "cgroup", sample.cgroup), "state",
-              sample.end_ns ? "ended" : "running");
-  info = with(std::move(info), "cow", sample.cow_estimated ? "estimated" : "");
-  set.add("process_info", "The process that holds these labels.", std::move(info), 1.0);
-  set.add("process_max_rss_bytes", "Highest resident set size so far.", labels,
-          sample.memory.max_rss);
-  constexpr std::string_view kFaults = "Page faults, of all threads.";
-  set.add("process_page_faults_total", kFaults, with(labels, "type", "minor"), sample.minor_faults);
-  set.add("process_page_faults_total", kFaults, with(labels, "type", "major"), sample.major_faults);
-  if (sample.cow_copied) {
-    set.add("process_cow_copied_bytes_total", "Shared pages copied on write.", labels,
-            *sample.cow_copied);
-  }
-  if (!sample.mappings) return;
-  set.add("process_mmap_bytes_total", "Address space mapped by mmap.", labels,
-          sample.mappings->bytes[0]);
-  for (size_t i = 0; i < kMappingCalls.size(); ++i) {
-    const Labels call = with(labels, "call", kMappingCalls.at(i));
-    set.add("process_mapping_calls_total", "Successful mmap, munmap, mremap and brk calls.", call,
-            sample.mappings->calls.at(i));
-    set.add("process_mapping_bytes_total", "Bytes of those calls; for mremap and brk, growth only.",
-            call, sample.mappings->bytes.at(i));
-  }
-}
-
-void add_process(SeriesSet& set, const ProcessState& process) {
-  const Labels labels = labels_of(process.identity);
-  add_totals(set, labels, process.sample);
-  if (process.sample.end_ns) return;
-  const ProcessMemory& memory = process.sample.memory;
-  set.add("process_rss_bytes", "Resident set size.", labels, memory.rss());
-  set.add("process_rss_anon_bytes", "Anonymous part of RSS.", labels, memory.anon);
-  set.add("process_rss_file_bytes", "File-backed part of RSS.", labels, memory.file);
-  set.add("process_rss_shmem_bytes", "Shared-memory part of RSS.", labels, memory.shmem);
-  if (!process.rss_trend) return;
-  set.add("process_rss_growth_bytes_per_second", "Robust slope of RSS.", labels,
-          process.rss_trend->bytes_per_second);
-  set.add("process_rss_monotonicity_ratio", "1 if RSS only rose, -1 if it only fell.", labels,
-          process.rss_trend->monotonicity);
-}
-
 void add_agent(SeriesSet& set, const NodeState& state, const AgentStats& stats) {
   const SourceHealth& health = state.health;
   set.add("build_info", "The agent's version and source.",
@@ -172,6 +127,12 @@ void add_agent(SeriesSet& set, const NodeState& state, const AgentStats& stats) 
           to_seconds(state.unix_ns));
   set.add("write_failures_total", "Failed writes of reports, state or the recording.", {},
           stats.failed_writes);
+  set.add("agent_cpu_seconds_total", "CPU time of the agent, without that of its probes.", {},
+          stats.cpu_seconds);
+  set.add("agent_resident_bytes", "Resident memory of the agent.", {}, stats.resident_bytes);
+  set.add("bpf_map_bytes", "Kernel memory of the probes' maps.", {}, stats.map_bytes);
+  set.add("cow_sampled", "1 while COW is sampled, to spare a process that faults very fast.", {},
+          flag(stats.cow_sampled));
   if (!stats.cluster) return;
   set.add("kubernetes_connected", "1 while the watch on this node's pods is open.", {},
           flag(stats.cluster->connected));
@@ -225,10 +186,13 @@ std::string metrics_text(const NodeState& state, const AgentStats& stats,
   }
   // Labels belong to the live process that has them, else to the last one that did.
   std::set<Identity> exported;
+  ProcessSeriesText processes;
   const auto add_once = [&](const ProcessState& process) {
-    if (has_series(process, options.processes) && exported.insert(process.identity).second)
-      add_process(set, process);
-    set.commit(max_series);
+    if (!has_series(process, options.processes) ||
+        (!state.ended.empty() && !exported.insert(process.identity).second))
+      return;
+    if (set.admit(ProcessSeriesText::count(process), max_series))
+      processes.add(process, labels_of(process.identity));
   };
   std::ranges::for_each(state.processes, add_once);
   std::for_each(state.ended.rbegin(), state.ended.rend(), add_once);
@@ -240,7 +204,9 @@ std::string metrics_text(const NodeState& state, const AgentStats& stats,
   set.add("series_dropped", "Series left out of this scrape by the cap.", {},
           static_cast<double>(set.dropped()));
   add_agent(set, state, stats);
-  return set.serialize();
+  std::string text = set.serialize();
+  processes.append_to(text);
+  return text;
 }
 
 }  // namespace oomcast

@@ -26,11 +26,14 @@ void SeriesSet::add(std::string_view name, std::string_view help, Labels labels,
   uncommitted_.push_back(found->second);
 }
 
+bool SeriesSet::admit(size_t count, size_t cap) {
+  const bool fits = kept_ + count <= cap;
+  (fits ? kept_ : dropped_) += count;
+  return fits;
+}
+
 void SeriesSet::commit(size_t cap) {
-  if (kept_ + uncommitted_.size() <= cap) {
-    kept_ += uncommitted_.size();
-  } else {
-    dropped_ += uncommitted_.size();
+  if (!admit(uncommitted_.size(), cap)) {
     for (const size_t family : uncommitted_) families_[family].metric.pop_back();
   }
   uncommitted_.clear();

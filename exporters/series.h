@@ -26,6 +26,9 @@ class SeriesSet {
   // Keeps all that was added since the last call, or none of it if that would pass `cap`.
   void commit(size_t cap);
 
+  // Counts series that are written elsewhere. Returns whether they fit.
+  bool admit(size_t count, size_t cap);
+
   [[nodiscard]] size_t kept() const { return kept_; }
   [[nodiscard]] size_t dropped() const { return dropped_; }
   std::string serialize();

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a job needs on Debian or Ubuntu. Usage: install-deps.sh build|demo|test|lint...
+# Installs what a job needs on Debian or Ubuntu. Usage: install-deps.sh build|demo|test|bench|lint...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
@@ -30,7 +30,7 @@ apt_install() {
   echo "Installing ${missing[*]}"
   # The tests start their own servers. Debian's would listen on every address from now on.
   local policy=/usr/sbin/policy-rc.d status=0 ours=false
-  if [[ " ${missing[*]} " == *" prometheus "* && ! -e $policy ]]; then
+  if [[ " ${missing[*]} " == *" prometheus"* && ! -e $policy ]]; then
     ours=true
     printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
   fi
@@ -38,7 +38,9 @@ apt_install() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null || status=$?
   if $ours; then
     as_root rm "$policy"
-    as_root systemctl disable prometheus 2>/dev/null || true
+    for package in "${missing[@]}"; do
+      [[ $package != prometheus* ]] || as_root systemctl disable "$package" 2>/dev/null || true
+    done
   fi
   return "$status"
 }
@@ -84,13 +86,28 @@ for_demo() {
 
 for_test() {
   apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
-    busybox-static qemu-system-x86 chromium chromium-driver python3-selenium
+    busybox-static qemu-system-x86 prometheus-alertmanager libclang-rt-dev
   apt_install python3-pyte bash-completion zsh fish mandoc
+  apt_install python3-yaml
+  command -v npm >/dev/null || apt_install nodejs npm
+  if ! cmp -s tests/monitoring/package.json .tools/grafana/package.json || [[ ! -d .tools/grafana/node_modules ]]; then
+    install -D -m 644 tests/monitoring/package.json .tools/grafana/package.json
+    npm install --prefix .tools/grafana --no-audit --no-fund --ignore-scripts >/dev/null
+  fi
+  conda_install kubernetes helm kubernetes-helm kubernetes-server kubernetes-client etcd ||
+    echo "micromamba is missing or failed, so the Kubernetes tests will be skipped" >&2
   apt_update # the VM tests download kernels
   if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
   if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi
+  if is_offered chromium-driver && is_offered chromium; then # Ubuntu has only a snap
+    apt_install chromium chromium-driver python3-selenium
+  fi
   conda_install torch python pytorch-cpu numpy ||
     echo "micromamba is missing or failed, so the tests on PyTorch 2 will be skipped" >&2
+}
+
+for_bench() {
+  apt_install prometheus-process-exporter
 }
 
 for_lint() {
@@ -100,8 +117,8 @@ for_lint() {
 }
 
 command -v apt-get >/dev/null || die "this script knows apt only; docs/platforms.md lists the packages"
-(($# > 0)) || die "usage: $0 build|demo|test|lint..."
+(($# > 0)) || die "usage: $0 build|demo|test|bench|lint..."
 for job in "$@"; do
-  declare -F "for_$job" >/dev/null || die "unknown job '$job'; choose from build, demo, test, lint"
+  declare -F "for_$job" >/dev/null || die "unknown job '$job'; choose from build, demo, test, bench, lint"
   "for_$job"
 done

@@ -13,3 +13,5 @@ target_link_libraries(derive PRIVATE oomcast_analysis oomcast_storage)
 
 add_executable(simulate_run report/simulate_run.cpp)
 target_link_libraries(simulate_run PRIVATE oomcast_analysis oomcast_storage)
+
+add_executable(loops bench/loops.cpp)

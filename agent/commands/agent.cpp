@@ -1,13 +1,14 @@
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <ctime>
 
 #include "agent/analysis/analyzer.h"
 #include "agent/base/units.h"
 #include "agent/commands/agent_options.h"
+#include "agent/commands/hardening.h"
 #include "agent/commands/pacer.h"
 #include "agent/commands/report_keeper.h"
 #include "agent/identity/placement.h"
@@ -23,6 +24,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::seconds;
 
 constexpr seconds kSaveEvery(30);
+constexpr seconds kMeasureEvery(10);
 
 // Call before any thread starts, so that all of them inherit the mask.
 Fd catch_stop_signals() {
@@ -33,12 +35,6 @@ Fd catch_stop_signals() {
   for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
-}
-
-// Needs CAP_SYS_RESOURCE. Without it the agent is still among the smallest processes.
-void stand_last_in_line() {
-  const Fd file(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  if (!write_all(file.get(), "-999")) log::debug("cannot lower the agent's own oom_score_adj");
 }
 
 void tell_what_is_missing(Sampler& sampler) {
@@ -97,6 +93,7 @@ class Agent {
       ++stats_.failed_samples;
     }
     stats_.sample_seconds += std::chrono::duration<double>(Clock::now() - began).count();
+    measure_self(began);
     api_.publish(state_, stats_);
     if (began - saved_ >= kSaveEvery) save();
   }
@@ -126,6 +123,15 @@ class Agent {
             : fail("more processes than --max-processes: the newest go unwatched, though their "
                    "memory still counts in their domains",
                    "raise it"));
+  }
+
+  void measure_self(Clock::time_point now) {
+    stats_.cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+    stats_.cow_sampled = sampler_.source().samples_cow();
+    if (now - measured_ < kMeasureEvery) return;
+    measured_ = now;
+    stats_.resident_bytes = Procfs().own_rss();
+    stats_.map_bytes = sampler_.source().map_bytes();
   }
 
   void tell_cluster() {
@@ -158,6 +164,7 @@ class Agent {
   std::shared_ptr<const NodeState> state_;
   AgentStats stats_{.version = OOMCAST_VERSION};
   Clock::time_point saved_ = Clock::now();
+  Clock::time_point measured_ = saved_ - kMeasureEvery;
   log::Recurring sample_problems_;
   log::Recurring record_problems_;
   log::Recurring report_problems_;
@@ -182,10 +189,10 @@ Result<> run_agent(const AgentOptions& options) {
     if (!opened) return tl::unexpected(opened.error());
     recorder = std::move(*opened);
   }
+  harden((*sampler)->source(), options.state_dir, false);
   auto cluster = options.kubernetes.node.empty() ? nullptr : Cluster::start(options.kubernetes);
   if (!cluster) return tl::unexpected(cluster.error());
   tell_what_is_missing(**sampler);
-  stand_last_in_line();
 
   Agent agent(options, *dir, std::move(recorder), **sampler, std::move(*cluster));
   agent.step();

@@ -53,6 +53,7 @@ Flag hook_flag(std::vector<std::string>& disabled) {
           .value = "HOOK",
           .help = "Do without a kernel hook, such as sys_exit; can be repeated",
           .take = take,
+          .choices = hook_names(),
           .repeats = true};
 }
 
@@ -82,6 +83,8 @@ Subcommand agent_command() {
                      "Where the host's /sys/fs/cgroup is mounted, if it is not found"),
            choice_flag("--source", {"auto", "ebpf", "procfs"}, o.sampler.source,
                        "auto is eBPF where that is allowed, else procfs"),
+           choice_flag("--cow", {"auto", "exact"}, o.sampler.exact_cow,
+                       "auto samples COW while a process faults very fast"),
            hook_flag(o.sampler.disabled_hooks),
            text_flag("--kubernetes-node", "NAME", o.kubernetes.node,
                      "Name this node's pods through the API server, and post Events on them"),

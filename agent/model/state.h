@@ -266,6 +266,10 @@ struct AgentStats {
   int64_t failed_samples = 0;
   int64_t failed_writes = 0;
   double sample_seconds = 0;
+  double cpu_seconds = 0;
+  int64_t resident_bytes = 0;
+  int64_t map_bytes = 0;
+  bool cow_sampled = false;
   std::optional<ClusterStats> cluster;
 };
 

@@ -41,6 +41,7 @@ Result<std::unique_ptr<Probes>> open_probes(const SamplerOptions& options, bool 
   return check_privileges().and_then(check_pid_namespace).and_then([&] {
     return Probes::open({.memory_on_v2 = memory_on_v2,
                          .max_watched = static_cast<uint32_t>(options.watch.max_processes),
+                         .exact_cow = options.exact_cow,
                          .disabled = options.disabled_hooks});
   });
 }
@@ -100,7 +101,9 @@ Result<Snapshot> Sampler::sample() {
   if (!host) return tl::unexpected(host.error());
   if (mount_) add_cgroups(cgroups, *reading, *host, snapshot);
   snapshot.domains.push_back(*host);
-  if (kill_counters_) reading->kills = kill_counters_->update(cgroups, reading->events, snapshot);
+  if (kill_counters_)
+    reading->kills =
+        kill_counters_->update(cgroups, reading->events, snapshot, procfs_.oom_kills());
   watch_list_.add_kills(std::move(reading->kills), snapshot);
   add_neighbours(*reading, snapshot);
   add_shm(snapshot);

@@ -43,6 +43,12 @@ class Source {
 
   // Takes those events in. Returns whether the next reading should not wait.
   virtual bool drain() { return false; }
+
+  [[nodiscard]] virtual int64_t map_bytes() const { return 0; }
+  [[nodiscard]] virtual bool samples_cow() const { return false; }
+
+  // Does once all that it will later need a privilege for. Call before the first reading.
+  virtual Result<> rehearse() { return {}; }
 };
 
 }  // namespace oomcast

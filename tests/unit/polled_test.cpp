@@ -45,23 +45,26 @@ TEST_CASE("copies are told from leaks and churn between rare measurements") {
     const double pool = round % 5 == 0 ? 0 : 100 + draw(100);
     const double leak = draw(5);
     const double churn = round % 5 == 0 ? draw(200) : draw(2);
-    CowEstimate estimate(mib(300));
+    CowEstimate estimate(0, mib(300));
+    CowEstimate sibling = estimate;
+    std::optional<CowEstimate::Habit> habit;
     int measurements = 0;
     for (int second = 1; second < 100; ++second) {
       const double t = second;
       const double copied = pool * -std::expm1(-t / 20);
       const CowEstimate::Usage usage{t, mib(300 + leak * t), mib(copied + (leak + churn) * t)};
       if (estimate.due() <= t) {
-        estimate.measure(usage, mib(300 - copied));
+        habit = estimate.measure(usage, mib(300 - copied));
         ++measurements;
       }
-      CHECK(std::abs(must(estimate.copied(usage)) - mib(copied)) < mib(12));
+      CHECK(std::abs(must(estimate.copied(usage, habit)) - mib(copied)) < mib(12));
+      CHECK(std::abs(must(sibling.copied(usage, habit)) - mib(copied)) < mib(12));
     }
     CHECK(measurements < 12);
   }
-  CowEstimate old(std::nullopt);
+  CowEstimate old;
   old.measure({0, mib(300), mib(900)}, mib(100));
-  CHECK(!old.copied({1, mib(300), mib(900)}));
+  CHECK(!old.copied({1, mib(300), mib(900)}, CowEstimate::Habit{1, 0}));
 }
 
 TEST_CASE("a counted kill goes to the worst process that left, and to the fullest level") {
@@ -93,6 +96,17 @@ TEST_CASE("a counted kill goes to the worst process that left, and to the fulles
   REQUIRE(unseen.size() == 1);
   CHECK(unseen[0].victim.key.pid == 0);
   CHECK(!counters.is_waiting());
+}
+
+TEST_CASE("a full cgroup that vanishes is given the kill that the host counted") {
+  for (const int64_t used : {10, 95}) {
+    const Scratch tree({{"a/memory.oom_control", "oom_kill 0\n"}});
+    KillCounters counters({.folder = tree.path});
+    counters.update({"/a"}, {}, {.domains = {{.cgroup = "/a", .limit = 100, .anon = used}}}, 5);
+    std::filesystem::remove_all(tree.path / "a");
+    CHECK(counters.update({}, {{{.key = {3, 1}, .cgroup = "/a"}}}, {}, 6).size() ==
+          (used > 90 ? 1 : 0));
+  }
 }
 
 TEST_CASE("sizes read as Slurm, Docker and Kubernetes write them") {

@@ -1,6 +1,7 @@
 #include "agent/sources/cgroupfs/kill_counters.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/sources/cgroupfs/cgroupfs.h"
 #include "agent/sources/procfs/counters.h"
@@ -65,9 +66,41 @@ void KillCounters::name_victims(const std::string& level, Counter& counter,
   if (counter.waited >= kSamplesToName) counter.unnamed = 0;
 }
 
+// A container's cgroup is removed right after its kill, counter and all. If it was nearly full, it
+// is given a kill that the host has counted and no other cgroup explains.
+void KillCounters::count(int64_t now_ns, int64_t host_kills) {
+  constexpr int64_t kNearlyFull = 4;  // one over the share that was left
+  int64_t unexplained = host_kills - std::exchange(host_kills_, host_kills);
+  const auto add = [&](Counter& counter, int64_t kills, bool group) {
+    if (counter.unnamed == 0) counter.seen_ns = now_ns;
+    counter.group = group || (counter.group && counter.unnamed > 0);
+    counter.unnamed += kills;
+    counter.waited = 0;
+    unexplained -= kills;
+  };
+  std::vector<Counter*> vanished;
+  for (auto& [level, counter] : counters_) {
+    const int64_t before = counter.kills;
+    const int64_t groups_before = counter.group_kills;
+    if (!read(level, counter)) {
+      vanished.push_back(&counter);
+    } else if (counter.kills > before) {
+      add(counter, counter.kills - before, counter.group_kills > groups_before);
+    }
+  }
+  const auto is_full = [](const DomainSample& domain) {
+    return domain.headroom() < domain.capacity() / kNearlyFull;
+  };
+  for (Counter* counter : vanished) {
+    if (unexplained > 0 && counter->unnamed == 0 && !counter->left.empty() &&
+        std::ranges::any_of(counter->domains, is_full))
+      add(*counter, 1, false);
+  }
+}
+
 std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups,
                                             const std::vector<TaskReading>& gone,
-                                            const Snapshot& snapshot) {
+                                            const Snapshot& snapshot, int64_t host_kills) {
   std::set<std::string> wanted;
   for (const std::string& cgroup : cgroups) wanted.insert(counting_level(cgroup));
   for (const std::string& level : wanted) {
@@ -75,20 +108,15 @@ std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups
     if (!counters_.contains(level) && read(level, first)) counters_.emplace(level, first);
   }
   for (const TaskReading& task : gone) {
-    const auto counter = counters_.find(counting_level(task.sample.cgroup));
+    const auto counter =
+        counters_.find(counters_.contains(task.sample.cgroup) ? task.sample.cgroup
+                                                              : counting_level(task.sample.cgroup));
     if (counter != counters_.end()) counter->second.left.push_back(task.sample);
   }
 
+  count(snapshot.time_ns, host_kills);
   std::vector<KillEvent> kills;
   for (auto& [level, counter] : counters_) {
-    const int64_t before = counter.kills;
-    const int64_t groups_before = counter.group_kills;
-    if (read(level, counter) && counter.kills > before) {
-      if (counter.unnamed == 0) counter.seen_ns = snapshot.time_ns;
-      counter.unnamed += counter.kills - before;
-      counter.group = counter.group_kills > groups_before || (counter.group && counter.waited > 0);
-      counter.waited = 0;
-    }
     if (counter.unnamed > 0) name_victims(level, counter, kills);
     counter.left.clear();
     if (counter.unnamed > 0) continue;

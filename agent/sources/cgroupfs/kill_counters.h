@@ -17,8 +17,10 @@ class KillCounters {
   explicit KillCounters(MemoryMount mount) : mount_(std::move(mount)) {}
 
   // Call once a sample, with the watched processes' cgroups. `gone` left since the last call.
+  // `host_kills` is the count in /proc/vmstat.
   std::vector<KillEvent> update(const std::set<std::string>& cgroups,
-                                const std::vector<TaskReading>& gone, const Snapshot& snapshot);
+                                const std::vector<TaskReading>& gone, const Snapshot& snapshot,
+                                int64_t host_kills = 0);
 
   // The counter moves before the victim is gone, so a kill can take a further sample to name.
   [[nodiscard]] bool is_waiting() const;
@@ -37,10 +39,12 @@ class KillCounters {
 
   [[nodiscard]] std::string counting_level(std::string cgroup) const;
   bool read(const std::string& level, Counter& counter) const;
+  void count(int64_t now_ns, int64_t host_kills);
   static void name_victims(const std::string& level, Counter& counter,
                            std::vector<KillEvent>& kills);
 
   MemoryMount mount_;
+  int64_t host_kills_ = 0;
   std::map<std::string, Counter> counters_;
 };
 

@@ -34,12 +34,20 @@ constexpr const char* kKernelBtf = "/sys/kernel/btf/vmlinux";
 constexpr std::string_view kTableHook = "iter/task";
 
 const std::vector<Probe>& optional_probes() {
+#ifdef __x86_64__
+  static const std::string kWrapper = "fexit/__x64_sys_";
+#else
+  static const std::string kWrapper = "fexit/__arm64_sys_";
+#endif
   static const std::vector<Probe> probes{
       {"cow",
        {{"tp_btf/page_fault_user", "tp_btf/page_fault_kernel", "tp_btf/mm_page_alloc"},
         {"fentry/do_wp_page", "tp_btf/mm_page_alloc"},
         {"kprobe/do_wp_page", "tp_btf/mm_page_alloc"}}},
-      {"mappings", {{"tp_btf/sys_exit"}}},
+      {"mappings",
+       {{"tp_btf/mmap_lock_acquire_returned", "tp_btf/mmap_lock_released"},
+        {kWrapper + "mmap", kWrapper + "munmap", kWrapper + "mremap", kWrapper + "brk"},
+        {"tp_btf/sys_exit"}}},
       {"fork", {{"tp_btf/sched_process_fork"}}},
       {"exec", {{"tp_btf/sched_process_exec"}}},
       {"rename", {{"tp_btf/task_rename"}}},
@@ -80,10 +88,18 @@ std::map<std::string, uint32_t> read_gfp_flags(const btf* types) {
 
 bool kernel_has(const btf* types, std::string_view hook) {
   const std::string target(hook.substr(hook.find('/') + 1));
-  if (hook.starts_with("fentry/") || hook.starts_with("kprobe/")) {
+  if (hook.starts_with("fentry/") || hook.starts_with("fexit/") || hook.starts_with("kprobe/")) {
     return btf__find_by_name_kind(types, target.c_str(), BTF_KIND_FUNC) > 0;
   }
   return btf__find_by_name_kind(types, ("btf_trace_" + target).c_str(), BTF_KIND_TYPEDEF) > 0;
+}
+
+// Older kernels pass these tracepoints a cgroup path, and build one at every page fault.
+bool mmap_lock_is_cheap(const btf* types) {
+  const int id = btf__find_by_name_kind(types, "btf_trace_mmap_lock_released", BTF_KIND_TYPEDEF);
+  if (id <= 0) return false;
+  const btf_type* pointer = btf__type_by_id(types, btf__type_by_id(types, id)->type);
+  return btf_vlen(btf__type_by_id(types, pointer->type)) == 3;  // data, mm, write
 }
 
 class Loader {
@@ -145,6 +161,25 @@ void SkeletonDeleter::operator()(oomcast_bpf* skeleton) const {
   oomcast_bpf__destroy(skeleton);
 }
 
+Result<> set_fault_hooks(oomcast_bpf& skeleton, bool attached) {
+  auto& links = skeleton.links;
+  const auto& programs = skeleton.progs;
+  Result<> outcome;
+  for (const auto& [link, program] : {std::pair(&links.on_page_alloc, programs.on_page_alloc),
+                                      std::pair(&links.on_user_fault, programs.on_user_fault),
+                                      std::pair(&links.on_kernel_fault, programs.on_kernel_fault),
+                                      std::pair(&links.on_wp_fentry, programs.on_wp_fentry),
+                                      std::pair(&links.on_wp_kprobe, programs.on_wp_kprobe)}) {
+    if (!attached) {
+      bpf_link__destroy(std::exchange(*link, nullptr));
+    } else if (*link == nullptr && bpf_program__autoload(program)) {
+      *link = bpf_program__attach(program);
+      if (*link == nullptr) outcome = fail_errno(bpf_program__section_name(program), errno);
+    }
+  }
+  return outcome;
+}
+
 std::vector<std::string> hook_names() {
   std::set<std::string> names;
   for (const Probe& probe : optional_probes()) {
@@ -170,6 +205,8 @@ Result<AttachedHooks> attach_hooks(const HookOptions& options) {
       refusals[hook] = "turned off by --disable-hook";
     } else if (!kernel_has(types.get(), hook)) {
       refusals[hook] = "not in this kernel";
+    } else if (hook.starts_with("tp_btf/mmap_lock") && !mmap_lock_is_cheap(types.get())) {
+      refusals[hook] = "too slow in this kernel";
     }
   }
 

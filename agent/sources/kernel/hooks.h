@@ -15,6 +15,7 @@ namespace oomcast {
 struct HookOptions {
   bool memory_on_v2 = false;
   uint32_t max_watched = 1;
+  bool exact_cow = false;             // whatever it costs
   std::vector<std::string> disabled;  // as hook_names() spells them, or only the part after '/'
 };
 
@@ -37,5 +38,8 @@ bool names_hook(std::string_view name, std::string_view hook);
 
 // Fails only where not even the process table can be read.
 Result<AttachedHooks> attach_hooks(const HookOptions& options);
+
+// Detaches the hooks that run at every page fault, or attaches them again.
+Result<> set_fault_hooks(oomcast_bpf& skeleton, bool attached);
 
 }  // namespace oomcast

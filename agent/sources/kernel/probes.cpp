@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <unordered_set>
 
@@ -42,7 +43,7 @@ bool ran_out_in_cgroup(const oc_kill& kill) {
 Result<std::unique_ptr<Probes>> Probes::open(const HookOptions& options) {
   auto hooks = attach_hooks(options);
   if (!hooks) return tl::unexpected(hooks.error());
-  auto probes = std::make_unique<Probes>(std::move(*hooks));
+  auto probes = std::make_unique<Probes>(std::move(*hooks), options.exact_cow);
   const auto& maps = probes->hooks_.skeleton->maps;
   probes->rings_ = ring_buffer__new(bpf_map__fd(maps.kill_events), on_kill, probes.get(), nullptr);
   if (probes->rings_ == nullptr ||
@@ -53,8 +54,9 @@ Result<std::unique_ptr<Probes>> Probes::open(const HookOptions& options) {
   return probes;
 }
 
-Probes::Probes(AttachedHooks hooks)
+Probes::Probes(AttachedHooks hooks, bool exact_cow)
     : hooks_(std::move(hooks)),
+      budget_(!exact_cow && attached("cow"), sysconf(_SC_PAGESIZE)),
       counts_cow_(attached("cow")),
       counts_mappings_(attached("mappings")),
       page_size_(sysconf(_SC_PAGESIZE)) {}
@@ -173,6 +175,12 @@ Result<KernelReading> Probes::read() {
   auto table = read_table();
   if (!table) return tl::unexpected(table.error());
   pending_.table = std::move(*table);
+  const auto now =
+      std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch());
+  const bool was_counting = budget_.is_counting();
+  budget_.update(now.count(), pending_);
+  if (budget_.is_counting() != was_counting && !set_fault_hooks(*hooks_.skeleton, !was_counting))
+    budget_.go_on_estimating();
   return std::exchange(pending_, {});
 }
 
@@ -192,12 +200,43 @@ void Probes::watch(const std::set<int32_t>& pids) {
   }
 }
 
+int64_t Probes::map_bytes() const {
+  int64_t bytes = 0;
+  const bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, hooks_.skeleton->obj) {
+    const std::string info =
+        read_file("/proc/self/fdinfo/" + std::to_string(bpf_map__fd(map))).value_or("");
+    for (const std::string_view line : split(info, '\n')) {
+      if (line.starts_with("memlock:"))
+        bytes += parse_number<int64_t>(trim(line.substr(8))).value_or(0);
+    }
+  }
+  return bytes;
+}
+
+Result<> Probes::rehearse() {
+  const int32_t self = getpid();
+  const uint8_t present = 1;
+  const int map = bpf_map__fd(hooks_.skeleton->maps.watched);
+  if (bpf_map_update_elem(map, &self, &present, BPF_ANY) != 0 ||
+      bpf_map_delete_elem(map, &self) != 0)
+    return fail_errno("cannot update a map", errno);
+  return read_table()
+      .and_then([&](const auto&) { return set_fault_hooks(*hooks_.skeleton, false); })
+      .and_then([&] { return set_fault_hooks(*hooks_.skeleton, true); });
+}
+
 SourceHealth Probes::health() const {
   const auto lost = [&](oc_loss what) {
     return static_cast<int64_t>(hooks_.skeleton->bss->losses[what]);
   };
+  std::vector<ProbeStatus> probes = hooks_.probes;
+  for (ProbeStatus& probe : probes) {
+    if (probe.name == "cow" && budget_.is_sampling())
+      probe.detail += "; sampled, to spare a process that faults very fast";
+  }
   return {.source = "ebpf",
-          .probes = hooks_.probes,
+          .probes = std::move(probes),
           .lost_lifecycle_events = lost(OC_LOST_LIFECYCLE),
           .lost_kill_events = lost(OC_LOST_KILL),
           .map_failures = lost(OC_LOST_STORAGE) + failed_updates_};

@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "agent/sources/kernel/fault_budget.h"
 #include "agent/sources/kernel/hooks.h"
 #include "agent/sources/source.h"
 
@@ -17,7 +18,7 @@ namespace oomcast {
 class Probes : public Source {
  public:
   static Result<std::unique_ptr<Probes>> open(const HookOptions& options);
-  explicit Probes(AttachedHooks hooks);
+  explicit Probes(AttachedHooks hooks, bool exact_cow);
   ~Probes() override;
 
   Result<KernelReading> read() override;
@@ -25,6 +26,9 @@ class Probes : public Source {
   [[nodiscard]] SourceHealth health() const override;
   [[nodiscard]] int event_fd() const override;
   bool drain() override;
+  [[nodiscard]] int64_t map_bytes() const override;
+  [[nodiscard]] bool samples_cow() const override { return budget_.is_sampling(); }
+  Result<> rehearse() override;
 
  private:
   static int on_lifecycle(void* self, void* data, size_t size);
@@ -34,6 +38,7 @@ class Probes : public Source {
   Result<std::vector<TaskReading>> read_table();
 
   AttachedHooks hooks_;
+  FaultBudget budget_;
   bool counts_cow_;
   bool counts_mappings_;
   int64_t page_size_;

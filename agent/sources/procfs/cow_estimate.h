@@ -15,14 +15,23 @@ class CowEstimate {
     int64_t faulted = 0;  // minor faults so far, in bytes
   };
 
-  // `inherited` is empty for a process whose fork was long ago: its copies count from now.
-  explicit CowEstimate(std::optional<int64_t> inherited)
-      : inherited_(inherited), whole_(inherited.has_value()) {}
+  // What a measurement says of page faults. Workers of one parent are alike in this, so one that
+  // there was no time to measure goes by its siblings.
+  struct Habit {
+    double share = 0;  // of idle faults that were copies
+    double churn = 0;  // the other ones, a second
+  };
 
-  void measure(const Usage& now, int64_t still_shared);
+  // For a fork that is older than the first look at it: its copies count from the first
+  // measurement.
+  CowEstimate() = default;
+  CowEstimate(double born, int64_t inherited);
 
-  // Never falls. Empty before the first measurement, and while a count from now on is still 0.
-  std::optional<int64_t> copied(const Usage& now);
+  // Empty for the first measurement of an old fork.
+  std::optional<Habit> measure(const Usage& now, int64_t still_shared);
+
+  // Call at each sample. Never falls. Empty while nothing is known, or an old fork's count is 0.
+  std::optional<int64_t> copied(const Usage& now, const std::optional<Habit>& habit);
 
   [[nodiscard]] std::optional<int64_t> inherited() const { return inherited_; }
 
@@ -31,13 +40,13 @@ class CowEstimate {
 
  private:
   std::optional<int64_t> inherited_;
-  bool whole_;
-  std::optional<Usage> last_;
+  bool whole_ = false;
+  std::optional<Usage> last_measured_;
+  Usage last_seen_;
   double first_t_ = 0;
   double due_ = 0;
   double measured_ = 0;
-  double share_ = 0;  // of idle faults that were copies
-  double churn_ = 0;  // the other ones, a second
+  double guessed_ = 0;  // since then
   int64_t told_ = 0;
 };
 

@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kIdleReadings = 10;
 // Reading smaps_rollup walks the target's page tables, and holds up its mmap calls meanwhile.
 constexpr double kSmapsShareOfTime = 0.01;
-constexpr double kSmapsBurstSeconds = 0.1;
+constexpr double kSmapsBurstSeconds = 0.3;
 constexpr double kLongestSmapsSeconds = 0.5;
 constexpr double kUsualSmapsSecondsPerByte = 0.015 / (1024 * kMiB);
 constexpr int64_t kLeastWorthSmaps = int64_t{16} << 20;
@@ -28,6 +28,10 @@ int64_t clock_ns(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+CowEstimate::Usage usage_of(const ProcessSample& sample, double now, int64_t page_size) {
+  return {now, sample.memory.anon, sample.minor_faults * page_size};
 }
 
 // A worker catches these three. So does a trainer with faulthandler and a SIGTERM handler, but that
@@ -115,40 +119,60 @@ void PolledTable::link_to_parent(Task& task, std::map<int32_t, Task>& tasks) con
   if (!task.stat.forked) return;
   // Either may have grown in the moment since the fork, but hardly both.
   const int64_t inherited = std::min(sample.memory.anon, parent.reading.sample.memory.anon);
-  task.cow.emplace(sample.counted_from_start ? std::optional(inherited) : std::nullopt);
+  task.cow = sample.counted_from_start ? CowEstimate(to_seconds(sample.key.start_ns), inherited)
+                                       : CowEstimate();
 }
 
-// The longest overdue are measured first, while the time budget lasts.
+// If it is due, and the time budget allows.
+void PolledTable::measure(const ProcessSample& sample, CowEstimate& cow, Task& parent, double now) {
+  const auto size = static_cast<double>(sample.memory.rss());
+  const bool affordable = (smaps_free_at_ - now) * kSmapsShareOfTime < kSmapsBurstSeconds &&
+                          size * smaps_seconds_per_byte_ < kLongestSmapsSeconds;
+  if (cow.due() > now || !affordable || sample.memory.anon < kLeastWorthSmaps) return;
+  const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  const auto shared =
+      parse_shared_anon(text_of(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
+  const double took = to_seconds(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began);
+  smaps_free_at_ += took / kSmapsShareOfTime;
+  if (!shared) return;
+  // Small processes say little about the cost of large ones.
+  if (size > 1024 * kMiB) smaps_seconds_per_byte_ += (took / size - smaps_seconds_per_byte_) / 4;
+  if (const auto habit = cow.measure(usage_of(sample, now, page_size_), *shared)) {
+    parent.habit_of_forks = habit;
+    parent.habit_due = cow.due();
+  }
+}
+
+// One fork of each parent is measured first. The others get what is left of half the budget.
 void PolledTable::estimate_copies(double now) {
-  std::vector<std::pair<TaskReading*, CowEstimate*>> forks;
+  struct Fork {
+    ProcessSample* sample;
+    CowEstimate* cow;
+    Task* parent;
+  };
+  std::vector<Fork> forks;
   for (auto& [pid, task] : tasks_) {
     ProcessSample& sample = task.reading.sample;
     sample.cow_copied = sample.inherited = std::nullopt;
-    if (task.cow && (watched_.contains(pid) || watched_.contains(sample.parent.pid)))
-      forks.emplace_back(&task.reading, &*task.cow);
+    if (!task.cow || (!watched_.contains(pid) && !watched_.contains(sample.parent.pid))) continue;
+    const auto parent = tasks_.find(sample.parent.pid);
+    forks.push_back({&sample, &*task.cow, parent == tasks_.end() ? &task : &parent->second});
   }
-  std::ranges::stable_sort(forks, {}, [](const auto& fork) { return fork.second->due(); });
+  std::ranges::stable_sort(forks, {}, [](const Fork& fork) {
+    return std::pair(fork.parent->habit_due, fork.cow->due());
+  });
   smaps_free_at_ = std::max(smaps_free_at_, now);
-  for (const auto& [reading, cow] : forks) {
-    ProcessSample& sample = reading->sample;
-    const CowEstimate::Usage usage{now, sample.memory.anon, sample.minor_faults * page_size_};
-    const auto size = static_cast<double>(sample.memory.rss());
-    const bool affordable = (smaps_free_at_ - now) * kSmapsShareOfTime < kSmapsBurstSeconds &&
-                            size * smaps_seconds_per_byte_ < kLongestSmapsSeconds;
-    if (cow->due() <= now && affordable && sample.memory.anon >= kLeastWorthSmaps) {
-      const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-      const auto shared =
-          parse_shared_anon(text_of(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
-      const double took = to_seconds(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began);
-      smaps_free_at_ += took / kSmapsShareOfTime;
-      if (shared) cow->measure(usage, *shared);
-      // Small processes say little about the cost of large ones.
-      if (shared && size > 1024 * kMiB)
-        smaps_seconds_per_byte_ += (took / size - smaps_seconds_per_byte_) / 4;
-    }
-    sample.cow_copied = cow->copied(usage);
-    sample.cow_estimated = sample.cow_copied.has_value();
-    sample.inherited = cow->inherited();
+  for (const auto& [sample, cow, parent] : forks) {
+    if (parent->habit_due <= now) measure(*sample, *cow, *parent, now);
+  }
+  for (const auto& [sample, cow, parent] : forks) {
+    if ((smaps_free_at_ - now) * kSmapsShareOfTime < kSmapsBurstSeconds / 2)
+      measure(*sample, *cow, *parent, now);
+  }
+  for (const auto& [sample, cow, parent] : forks) {
+    sample->cow_copied = cow->copied(usage_of(*sample, now, page_size_), parent->habit_of_forks);
+    sample->cow_estimated = sample->cow_copied.has_value();
+    sample->inherited = cow->inherited();
   }
 }
 

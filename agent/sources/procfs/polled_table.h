@@ -26,12 +26,15 @@ class PolledTable : public Source {
     TaskStat stat;
     bool is_new = true;
     std::optional<CowEstimate> cow;
+    std::optional<CowEstimate::Habit> habit_of_forks;
+    double habit_due = 0;
   };
 
   [[nodiscard]] std::string text_of(int32_t pid, const char* file) const;
   std::optional<Task> read_task(int32_t pid, const TaskStat& stat);
   bool read_details(Task& task) const;
   void link_to_parent(Task& task, std::map<int32_t, Task>& tasks) const;
+  void measure(const ProcessSample& sample, CowEstimate& cow, Task& parent, double now);
   void estimate_copies(double now);
 
   std::string why_;

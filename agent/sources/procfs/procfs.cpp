@@ -103,6 +103,16 @@ std::string Procfs::own_cgroup() const {
   return parse_memory_cgroup(read_file(root_ / "self/cgroup").value_or(""));
 }
 
+int64_t Procfs::oom_kills() const {
+  return Counters::read(root_ / "vmstat").value_or(Counters())["oom_kill"];
+}
+
+int64_t Procfs::own_rss() const {
+  return parse_status(read_file(root_ / "self/status").value_or(""))
+      .memory.value_or(ProcessMemory{})
+      .rss();
+}
+
 bool Procfs::catches(int32_t pid, int signal) const {
   return parse_status(read_file(of(pid) / "status").value_or("")).catches(signal);
 }

@@ -27,6 +27,8 @@ class Procfs {
   [[nodiscard]] std::optional<int64_t> swappiness() const;
   [[nodiscard]] std::string boot_id() const;
   [[nodiscard]] std::string own_cgroup() const;
+  [[nodiscard]] int64_t oom_kills() const;
+  [[nodiscard]] int64_t own_rss() const;
   [[nodiscard]] bool catches(int32_t pid, int signal) const;
 
  private:

@@ -1,0 +1,79 @@
+#include "agent/sources/kernel/fault_budget.h"
+
+#include <algorithm>
+
+namespace oomcast {
+namespace {
+
+// Of one process: a fresh GiB every second, after a first 2 GiB at any speed. The hooks take about
+// 1% of its time at this rate.
+constexpr double kFaultsPerSecond = 250'000;
+constexpr double kBurst = 500'000;
+constexpr int kIntervalsSkipped = 9;
+constexpr int64_t kFewestForAShare = 64;
+constexpr double kFewestUnseen = 256;  // can add a MiB at most: not worth calling an estimate
+
+}  // namespace
+
+// Returns its faults since the last reading.
+int64_t FaultBudget::settle(ProcessSample& process) {
+  const auto [found, is_new] = accounts_.try_emplace(process.key);
+  Account& account = found->second;
+  account.reading = readings_;
+  const int64_t faults = std::max<int64_t>(process.minor_faults - account.faults, 0);
+  const int64_t copied = process.cow_copied.value_or(0) - account.counted;
+  account.faults += faults;
+  account.counted += std::max<int64_t>(copied, 0);
+  if (readings_ == 1) return 0;  // those are from before the hooks
+
+  const bool learns = counting_ && faults >= kFewestForAShare;
+  if (learns)
+    account.share = std::clamp(
+        static_cast<double>(copied) / page_size_ / static_cast<double>(faults), 0.0, 1.0);
+  const auto parent =
+      process.facts.forked && (learns || is_new) ? accounts_.find(process.parent) : accounts_.end();
+  if (parent != accounts_.end()) {
+    double& of_siblings = parent->second.children_share;
+    if (learns)
+      of_siblings = account.share;
+    else
+      account.share = of_siblings;
+  }
+  if (!counting_) {
+    account.unseen_faults += static_cast<double>(faults);
+    account.estimated += account.share * static_cast<double>(faults) * page_size_;
+  }
+  if (process.cow_copied) {
+    *process.cow_copied += static_cast<int64_t>(account.estimated);
+    process.cow_estimated = account.unseen_faults > kFewestUnseen;
+  }
+  return faults;
+}
+
+void FaultBudget::update(double now, KernelReading& reading) {
+  if (!enforced_) return;
+  ++readings_;
+  int64_t most = 0;
+  for (TaskReading& event : reading.events) most = std::max(most, settle(event.sample));
+  for (KillEvent& kill : reading.kills) settle(kill.victim);
+  for (TaskReading& task : reading.table) most = std::max(most, settle(task.sample));
+  // The news of an exit can come a reading after the process has left the table.
+  std::erase_if(accounts_, [&](const auto& entry) { return entry.second.reading < readings_ - 2; });
+  plan(now - last_, most);
+  last_ = now;
+}
+
+void FaultBudget::plan(double seconds, int64_t most_faults) {
+  debt_ = std::clamp(debt_ + static_cast<double>(most_faults) - kFaultsPerSecond * seconds, 0.0,
+                     kBurst);
+  sampling_ = sampling_ ? debt_ > kBurst / 2 : debt_ == kBurst;
+  skipped_ = counting_ ? 0 : skipped_ + 1;
+  counting_ = !sampling_ || skipped_ >= kIntervalsSkipped;
+}
+
+void FaultBudget::go_on_estimating() {
+  counting_ = false;
+  sampling_ = true;
+}
+
+}  // namespace oomcast

@@ -1,0 +1,56 @@
+// Keeps the COW hooks from slowing a process that does little but fault.
+//
+// They cost every fault on the node a few percent, and cannot be limited to some processes. So
+// while any process faults faster than the budget allows, they are attached for one interval in
+// ten. Faults are counted without hooks, and those in between are taken to copy as often as the
+// counted ones did.
+#pragma once
+
+#include <map>
+
+#include "agent/sources/source.h"
+
+namespace oomcast {
+
+class FaultBudget {
+ public:
+  // Unless `enforced`, the hooks always count.
+  FaultBudget(bool enforced, int64_t page_size)
+      : enforced_(enforced), page_size_(static_cast<double>(page_size)) {}
+
+  // Adds the estimated copies to `reading`, and plans the interval that begins at `now`.
+  void update(double now, KernelReading& reading);
+
+  // Whether the hooks should be attached in that interval.
+  [[nodiscard]] bool is_counting() const { return counting_; }
+  [[nodiscard]] bool is_sampling() const { return sampling_; }
+
+  // They could not be attached; the next interval is another try.
+  void go_on_estimating();
+
+ private:
+  struct Account {
+    int64_t faults = 0;
+    int64_t counted = 0;  // bytes
+    double estimated = 0;
+    double unseen_faults = 0;
+    double share = 0;           // of its faults that copied
+    double children_share = 0;  // the same of its forks, for one that is born unseen
+    int64_t reading = 0;
+  };
+
+  int64_t settle(ProcessSample& process);
+  void plan(double seconds, int64_t most_faults);
+
+  bool enforced_;
+  double page_size_;
+  std::map<ProcessKey, Account> accounts_;
+  int64_t readings_ = 0;
+  double last_ = 0;
+  double debt_ = 0;  // faults beyond the budget
+  bool sampling_ = false;
+  bool counting_ = true;
+  int skipped_ = 0;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,36 @@
+"""Measures what the agent costs, and holds it against the targets. Run nothing else meanwhile."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from own_cost import scale, soak, workers
+from slowdown import loader, loops
+
+from cgroups import Cgroup
+
+PARTS = {part.__name__: part for part in (loader, loops, workers, scale, soak)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
+    parser.add_argument(
+        "--pairs", type=int, default=12, help="spells with the agent, for each loop"
+    )
+    options = parser.parse_args()
+    print("| measure | target | measured | beside it |\n| --- | --- | --- | --- |", flush=True)
+    all_met = True
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            rows = PARTS[name](Cgroup.own(), Path(folder), options.pairs)
+            for what, target, measured, beside, met in rows:
+                shown = measured if met else f"**missed**: {measured}"
+                print(f"| {what} | {target} | {shown} | {beside} |", flush=True)
+                all_met &= met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
