@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/commands/commands.h"
+#include "agent/commands/regex_flag.h"
 #include "exporters/http_server.h"
 
 namespace oomcast {
@@ -25,20 +26,6 @@ Flag listen_flag(std::string& address) {
   return {"--listen", "HOST:PORT", "Where to serve metrics and the JSON API", take, address};
 }
 
-Flag match_flag(WatchOptions& watch) {
-  const auto take = [&watch](const std::string& text) -> Result<> {
-    try {
-      if (!text.empty()) watch.match.emplace(text);
-      return {};
-    } catch (const std::regex_error& error) {
-      return fail(fmt::format("'{}' is not a regular expression ({})", text, error.what()),
-                  "put a backslash before any of .*+?()[]{}| that is meant literally");
-    }
-  };
-  return {"--match", "REGEX", "Also watch processes whose comm matches, and their descendants",
-          take};
-}
-
 Flag hook_flag(std::vector<std::string>& disabled) {
   const auto take = [&disabled](const std::string& name) -> Result<> {
     const auto hooks = hook_names();
@@ -51,7 +38,7 @@ Flag hook_flag(std::vector<std::string>& disabled) {
   };
   return {.name = "--disable-hook",
           .value = "HOOK",
-          .help = "Do without a kernel hook, such as sys_exit; can be repeated",
+          .help = "Do without a kernel hook, or a probe such as mappings; can be repeated",
           .take = take,
           .choices = hook_names(),
           .repeats = true};
@@ -70,7 +57,8 @@ Subcommand agent_command() {
           {listen_flag(o.listen),
            duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
            text_flag("--state-dir", "DIR", o.state_dir, "Where kill reports and history are kept"),
-           match_flag(o.sampler.watch),
+           regex_flag("--match", o.sampler.watch.match,
+                      "Also watch processes whose comm matches, and their descendants"),
            text_flag("--record", "FILE", o.record, "Append every sample to this file, for replay"),
            duration_flag("--keep-ended", o.keep_ended, "0s", "1d",
                          "For how long an ended process keeps its series"),

@@ -12,6 +12,7 @@
 #include "agent/base/log.h"
 #include "agent/base/units.h"
 #include "agent/commands/commands.h"
+#include "agent/commands/regex_flag.h"
 #include "agent/commands/top_feed.h"
 #include "exporters/terminal/screen.h"
 #include "exporters/terminal/viewport.h"
@@ -248,19 +249,6 @@ Flag agent_flag(std::string& url) {
           }};
 }
 
-Flag own_match_flag(WatchOptions& watch) {
-  const auto take = [&watch](const std::string& text) -> Result<> {
-    try {
-      if (!text.empty()) watch.match.emplace(text);
-      return {};
-    } catch (const std::regex_error& error) {
-      return fail(fmt::format("'{}' is not a regular expression ({})", text, error.what()),
-                  "put a backslash before any of .*+?()[]{}| that is meant literally");
-    }
-  };
-  return {"--match", "REGEX", "Standalone, and also watch processes whose comm matches", take};
-}
-
 }  // namespace
 
 Subcommand top_command() {
@@ -273,7 +261,9 @@ Subcommand top_command() {
       .flags = {agent_flag(o.agent),
                 excluding("--agent", switch_flag("--standalone", o.standalone,
                                                  "Sample this node, and ask no agent")),
-                excluding("--agent", own_match_flag(o.sampler.watch)),
+                excluding("--agent",
+                          regex_flag("--match", o.sampler.watch.match,
+                                     "Standalone, and also watch processes whose comm matches")),
                 text_flag("--filter", "TEXT", o.choices.filter,
                           "Only workloads with this in their name, pod, job or cgroup"),
                 duration_flag("--interval", o.interval, "50ms", "1h", "Time between updates"),

@@ -126,7 +126,7 @@ def soak(own, folder, _pairs, minutes=20):
                     subprocess.run(
                         cgroup.wrap([PUPPET, *script.split(), "alloc", jobs % 5 * 35 + 1])
                     )
-                series = max(series, agent.metric("series"))
+                series = max(series, agent.get("/metrics").count('workload="puppet'))
             if minute >= minutes // 4:
                 files = len(list(Path(f"/proc/{pid}/fd").iterdir()))
                 marks.append((status_mib(pid, "VmRSS"), files, series))

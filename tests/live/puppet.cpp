@@ -93,7 +93,7 @@ class Puppet {
       require(::read(fd, &region_[i], 1) == 1, "read");
   }
 
-  // Each round: mmap 1 MiB, mremap to 3, munmap, brk up by 1 and down again, and one failed mmap.
+  // Each round: mmap 1 MiB, mremap to 3, munmap, brk up by 1 and down again, and two failed mmaps.
   static void mappings(size_t rounds) {
     const long base = syscall(SYS_brk, 0);
     for (size_t i = 0; i < rounds; ++i) {
@@ -102,6 +102,9 @@ class Puppet {
       syscall(SYS_brk, base + kMiB);
       syscall(SYS_brk, base);
       require(mmap(nullptr, kMiB, PROT_READ, MAP_PRIVATE, -1, 0) == MAP_FAILED, "bad mmap");
+      require(
+          mmap(nullptr, SIZE_MAX / 4, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED,
+          "huge mmap");
     }
   }
 

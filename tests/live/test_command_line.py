@@ -44,7 +44,7 @@ def test_help_and_version():
         (["agent", "--listen", "localhost:99999"], ["--listen", "HOST:PORT"]),
         (["agent", "--match", "(("], ["--match", "regular expression"]),
         (["agent", "--max-series", "-1"], ["--max-series", "whole number"]),
-        (["agent", "--disable-hook", "x"], ["'x'", "sys_exit"]),
+        (["agent", "--disable-hook", "x"], ["'x'", "mappings"]),
         (["agent", "--config", "/nonexistent"], ["/nonexistent", "No such file"]),
         (["replay"], ["FILE"]),
     ],
@@ -68,7 +68,7 @@ def test_bad_config(tmp_path, text, words):
 
 
 def test_flags_win_over_the_config_file(own_cgroup, tmp_path):
-    text = '\ufeff max_series = 7 \r\nlisten = "nowhere"\r\ndisable-hook = ["sys_exit"]\r\n'
+    text = '\ufeff max_series = 7 \r\nlisten = "nowhere"\r\ndisable-hook = ["mappings"]\r\n'
     (tmp_path / "config").write_bytes(text.encode())
     with Agent(tmp_path, "--config", tmp_path / "config") as agent:
         assert agent.metric("series_limit") == 7

@@ -65,7 +65,21 @@ def test_major_faults(agent, cgroup, disk_file):
     assert after - before == pytest.approx(MIB / PAGE, rel=0.02)
 
 
-def test_mapping_calls_and_bytes_are_exact(agent, cgroup):
+@pytest.fixture(params=["cheapest", "sys_exit"])
+def mapping_agent(request, agent, tmp_path):
+    """The cheapest way in is the mmap lock on new kernels, and fexit in the VMs."""
+    if request.param == "cheapest":
+        yield agent
+        return
+    arch = {"x86_64": "x64", "aarch64": "arm64"}[os.uname().machine]
+    others = ["mmap_lock_released", f"__{arch}_sys_mmap"]
+    with Agent(tmp_path, *(f"--disable-hook={hook}" for hook in others)) as forced:
+        assert "tp_btf/sys_exit" in [p["detail"] for p in forced.status()["health"]["probes"]]
+        yield forced
+
+
+def test_mapping_calls_and_bytes_are_exact(mapping_agent, cgroup):
+    agent = mapping_agent
     puppet = Puppet(cgroup, "pause mappings 100 pause")
     before = agent.process_of(puppet.paused())
     after = agent.process_of(puppet.advance())

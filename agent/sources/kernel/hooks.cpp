@@ -189,7 +189,12 @@ std::vector<std::string> hook_names() {
 }
 
 bool names_hook(std::string_view name, std::string_view hook) {
-  return name == hook || name == hook.substr(hook.find('/') + 1);
+  const auto probe = std::ranges::find(optional_probes(), name, &Probe::name);
+  if (probe == optional_probes().end())
+    return name == hook || name == hook.substr(hook.find('/') + 1);
+  return std::ranges::any_of(probe->alternatives, [&](const Hooks& hooks) {
+    return std::ranges::find(hooks, hook) != hooks.end();
+  });
 }
 
 Result<AttachedHooks> attach_hooks(const HookOptions& options) {

@@ -33,7 +33,7 @@ struct AttachedHooks {
 // The hooks that can be disabled, such as "tp_btf/sys_exit".
 std::vector<std::string> hook_names();
 
-// Whether a user's `name` stands for `hook`.
+// Whether a user's `name` stands for `hook`. A probe's name stands for all its hooks.
 bool names_hook(std::string_view name, std::string_view hook);
 
 // Fails only where not even the process table can be read.
