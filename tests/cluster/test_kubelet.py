@@ -21,6 +21,7 @@ from deploy.control_plane import (
     SERVICE_ADDRESS,
     ControlPlane,
     free_port,
+    output_of,
     render,
     settings,
     tool,
@@ -56,6 +57,7 @@ def job_spec(command, limit, **security):
     container = {"name": "pytorch", "image": images.SANDBOX, "imagePullPolicy": "Never"}
     container |= {"command": list(map(str, command)), "resources": {"limits": {"memory": limit}}}
     container["securityContext"] = {"runAsUser": 1000, **security}
+    container["env"] = [{"name": "TMPDIR", "value": "/dev/shm"}]
     container["volumeMounts"] = [
         {"name": name, "mountPath": path, "readOnly": True} for name, path in folders.items()
     ]
@@ -84,6 +86,13 @@ def pod_of(plane, namespace, prefix, spec):
         plane.call("DELETE", f"{path}/{name}")
 
 
+def cache_torch(vm):
+    """A job that must hold its own code under its limit thrashes there for long before it dies."""
+    code = "import torch; print(open('/proc/self/maps').read())"
+    files = {w for w in output_of("/usr/bin/python3", "-c", code).split() if w.startswith("/usr/")}
+    vm.run(f"cat {' '.join(files)} >/dev/null")
+
+
 def roll_out(plane, *values):
     plane.deploy(*IMAGE, *values)
     plane.kubectl("-n", NAMESPACE, "rollout", "status", "daemonset/oomcast", timeout=PATIENCE)
@@ -103,7 +112,8 @@ def forwarded(plane):
 def test_a_leaking_pod_gets_its_forecast_labels_events_and_report(cluster):
     plane = cluster.plane
     roll_out(plane)
-    spec = job_spec(["/usr/bin/python3", ROOT / "examples" / "leaky_job.py"], "800Mi")
+    spec = job_spec(["/usr/bin/python3", ROOT / "examples" / "leaky_job.py"], "700Mi")
+    cache_torch(cluster.vm)
     with forwarded(plane) as url, pod_of(plane, "team", "train", spec) as read:
         pod = read()
         name = pod["metadata"]["name"]
@@ -187,4 +197,7 @@ def test_what_each_privilege_buys(cluster, unconfined_job, value, expected):
             assert expected == "no probes"
             return
         time.sleep(10)  # several samples, so that what is missing is not merely late
-        assert witness.seen(status(), lambda p: p["pod"] == unconfined_job) == expected
+        assert (
+            witness.seen(slowly(status, "a status"), lambda p: p["pod"] == unconfined_job)
+            == expected
+        )
