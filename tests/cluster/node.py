@@ -52,8 +52,6 @@ def join(machine, plane, kubelet_port, archives):
         cp -r {runtime}/etc/apparmor* /etc/
         cp -r {runtime}/usr/share/apparmor-features /usr/share/
         echo 1 | tee /proc/sys/net/ipv4/{{ip_forward,conf/eth0/proxy_arp}}
-        # Under emulation the kubelet's housekeeping would starve the pods.
-        systemctl set-property --runtime system.slice CPUWeight=10
         systemd-run --unit containerd --service-type notify -p Delegate=yes \\
           -p TimeoutStartSec={PATIENCE} containerd
         {imports}

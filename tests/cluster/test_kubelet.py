@@ -21,12 +21,11 @@ from deploy.control_plane import (
     SERVICE_ADDRESS,
     ControlPlane,
     free_port,
-    output_of,
     render,
     settings,
     tool,
 )
-from harness import ROOT, eventually, fetch
+from harness import PUPPET, eventually, fetch
 
 IMAGE = ("image.repository=localhost/oomcast", "image.tag=test", "image.pullPolicy=Never")
 _numbers = itertools.count()
@@ -53,11 +52,10 @@ def slowly(probe, what):
 
 def job_spec(command, limit, **security):
     """Runs one of the node's programs as an ordinary user."""
-    folders = {"usr": "/usr", "blas": "/etc/alternatives", "examples": str(ROOT / "examples")}
+    folders = {"usr": "/usr", "puppet": str(PUPPET.parent)}
     container = {"name": "pytorch", "image": images.SANDBOX, "imagePullPolicy": "Never"}
     container |= {"command": list(map(str, command)), "resources": {"limits": {"memory": limit}}}
     container["securityContext"] = {"runAsUser": 1000, **security}
-    container["env"] = [{"name": "TMPDIR", "value": "/dev/shm"}]
     container["volumeMounts"] = [
         {"name": name, "mountPath": path, "readOnly": True} for name, path in folders.items()
     ]
@@ -86,13 +84,6 @@ def pod_of(plane, namespace, prefix, spec):
         plane.call("DELETE", f"{path}/{name}")
 
 
-def cache_torch(vm):
-    """A job that must hold its own code under its limit thrashes there for long before it dies."""
-    code = "import torch; print(open('/proc/self/maps').read())"
-    files = {w for w in output_of("/usr/bin/python3", "-c", code).split() if w.startswith("/usr/")}
-    vm.run(f"cat {' '.join(files)} >/dev/null")
-
-
 def roll_out(plane, *values):
     plane.deploy(*IMAGE, *values)
     plane.kubectl("-n", NAMESPACE, "rollout", "status", "daemonset/oomcast", timeout=PATIENCE)
@@ -111,9 +102,10 @@ def forwarded(plane):
 
 def test_a_leaking_pod_gets_its_forecast_labels_events_and_report(cluster):
     plane = cluster.plane
-    roll_out(plane)
-    spec = job_spec(["/usr/bin/python3", ROOT / "examples" / "leaky_job.py"], "700Mi")
-    cache_torch(cluster.vm)
+    roll_out(plane, "agent.match=^puppet$")
+    # Not PyTorch itself: emulated, its workers leave the kubelet no processor time.
+    script = "fork name pt_data_worker leak 2 end wait"
+    spec = job_spec([PUPPET, *script.split()], "150Mi")
     with forwarded(plane) as url, pod_of(plane, "team", "train", spec) as read:
         pod = read()
         name = pod["metadata"]["name"]
@@ -124,27 +116,27 @@ def test_a_leaking_pod_gets_its_forecast_labels_events_and_report(cluster):
             wanted = ['namespace="team"', f'pod="{name}"', 'container="pytorch"', *labels]
             return [line for line in lines if all(label in line for label in wanted)]
 
-        slowly(lambda: metric("process_cow_copied_bytes_total", 'role="worker"'), "the workers")
+        slowly(lambda: metric("process_rss_bytes", 'role="worker"'), "the worker")
         assert metric("domain_limit_bytes", 'kind="shm"')
-        slowly(lambda: metric("domain_info", 'cause="cow"'), "the cause")
+        slowly(lambda: metric("domain_info", 'cause="worker_growth"'), "the cause")
         slowly(lambda: metric("domain_seconds_to_kill"), "the forecast")
         (report,) = slowly(lambda: json.loads(fetch(url + "/api/v1/kills")), "the report")
         assert (report["victim"]["namespace"], report["victim"]["pod"]) == ("team", name)
-        assert (report["domain"]["diagnosis"]["cause"], report["group_kill"]) == ("cow", True)
+        assert report["domain"]["diagnosis"]["cause"] == "worker_growth"
+        assert report["group_kill"]
         assert report["domain"]["forecast"]["seconds_to_kill"] is not None
         slowly(lambda: plane.events(pod, "OOMKill") and read()["status"]["phase"] == "Failed", "it")
         description = plane.kubectl("describe", "pod", "-n", "team", name)
         print(description[description.index("Events:") :])
         assert re.search(r"Reason: +OOMKilled", description)
-        assert re.search(r"OOMKillPredicted .*cow(?s:.*)OOMKill .*cow", description)
+        assert re.search(
+            r"OOMKillPredicted .*worker_growth(?s:.*)OOMKill .*worker_growth", description
+        )
         health = json.loads(fetch(url + "/api/v1/status"))["health"]
         assert all(probe["attached"] for probe in health["probes"]), health
 
     in_agent = ["-n", NAMESPACE, "exec", "daemonset/oomcast", "--", "oomcast"]
     assert plane.kubectl(*in_agent, "--version").startswith("oomcast ")
-    print(
-        cluster.vm.run("cat /sys/fs/cgroup$(cut -d: -f3 /proc/$(pidof oomcast)/cgroup)/memory.peak")
-    )
     roll_out(plane, "agent.interval=2s")
     with forwarded(plane) as url:
         assert json.loads(fetch(url + "/api/v1/kills")) == [report]
