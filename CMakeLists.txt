@@ -62,7 +62,7 @@ endfunction()
 
 oomcast_expose(oomcast_skeleton INTERFACE bpf)
 oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected PRIVATE spdlog::spdlog_header_only)
-oomcast_library(model agent/model)
+oomcast_library(model agent/model PRIVATE oomcast_base)
 oomcast_library(sources agent/sources PUBLIC oomcast_base oomcast_model PRIVATE oomcast_skeleton)
 oomcast_library(storage agent/storage
                 PUBLIC oomcast_base oomcast_model PRIVATE PkgConfig::zstd ZLIB::ZLIB)
@@ -75,9 +75,10 @@ oomcast_library(kubernetes agent/kubernetes
 oomcast_library(exporters exporters
                 PUBLIC oomcast_base oomcast_model
                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd PkgConfig::prometheus)
+include(cmake/Blame.cmake)
 oomcast_library(commands agent/commands
-                PUBLIC oomcast_analysis oomcast_exporters oomcast_kubernetes oomcast_sources
-                       oomcast_storage
+                PUBLIC oomcast_analysis oomcast_blame oomcast_exporters oomcast_kubernetes
+                       oomcast_sources oomcast_storage
                 PRIVATE Threads::Threads)
 target_compile_definitions(oomcast_commands PUBLIC OOMCAST_VERSION="${PROJECT_VERSION}")
 include(cmake/Report.cmake)

@@ -11,6 +11,7 @@
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
+#include "exporters/blame.h"
 #include "exporters/messages.h"
 
 namespace oomcast {
@@ -135,6 +136,10 @@ std::string summary_text(const JobSummary& job, std::string_view host) {
          "or a limit that is too small to start in does.");
   } else {
     line("Cause", "none. No sustained growth was seen.");
+  }
+  if (job.blame) {
+    label = "Lines";
+    for (const std::string& row : blame_summary(*job.blame)) line(std::exchange(label, ""), row);
   }
   line("Next time", next_time(job));
   if (job.state.health.source == "procfs")

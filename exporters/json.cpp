@@ -126,6 +126,48 @@ Json parts_json(const Parts& parts) {
   return out;
 }
 
+Json frame_json(const Frame& frame) {
+  return {{"file", printable(frame.file)},
+          {"line", frame.line > 0 ? Json(frame.line) : Json()},
+          {"function", printable(frame.function)}};
+}
+
+void add_held(Json& out, const Held& held) {
+  out["bytes"] = held.total();
+  out["new_bytes"] = held.fresh;
+  out["copied_bytes"] = held.copied;
+  out["shared_bytes"] = held.shared;
+}
+
+// `blame` has the user's own lines that grew, and `stacks` all the rest.
+void add_blame(Json& out, const Blame& blame, bool with_stacks) {
+  Json own = Json::array();
+  Json elsewhere = Json::array();
+  Json startup = Json::array();
+  for (const BlamedLine& line : blame.lines) {
+    Json entry = line.has_frame() ? frame_json(line.at) : Json::object();
+    add_held(entry, line.held);
+    entry["share"] = line.startup ? Json() : fine(blame.share_of(line));
+    entry["origin"] = nth(line.origin, "own", "library", "native", "unread");
+    entry["pids"] = line.pids;
+    if (with_stacks) entry["stack"] = each(line.stack, frame_json);
+    (line.startup ? startup : line.origin == Origin::own ? own : elsewhere).push_back(entry);
+  }
+  out["blame"] = own;
+  Json& stacks = out["stacks"];
+  stacks["seconds"] = fine(to_seconds(blame.time_ns - blame.began_ns));
+  stacks["sample_bytes"] = blame.sample_bytes;
+  add_held(stacks, blame.all);
+  stacks["growth_bytes"] = blame.growth();
+  stacks["elsewhere"] = elsewhere;
+  stacks["startup"] = startup;
+  stacks["gc_disabled_pids"] = Json::array();
+  for (const Collector& collector : blame.collectors) {
+    if (!collector.enabled) stacks["gc_disabled_pids"].push_back(collector.pid);
+  }
+  stacks["notes"] = each(blame.notes, printable);
+}
+
 Json diagnosis_json(const Diagnosis& diagnosis) {
   Json out;
   out["cause"] = name_of(diagnosis.cause);
@@ -141,6 +183,7 @@ Json diagnosis_json(const Diagnosis& diagnosis) {
   });
   out["workers_that_fit"] = maybe(diagnosis.workers_that_fit);
   out["limit_needed_bytes"] = maybe(diagnosis.limit_needed, whole);
+  if (diagnosis.blame) add_blame(out, *diagnosis.blame, false);
   return out;
 }
 
@@ -231,6 +274,7 @@ Json report_object(const KillReport& report) {
   out["domain"] = maybe(report.domain, domain_json);
   out["history"] = each(report.history, moment_json);
   out["processes"] = each(report.processes, process_json);
+  if (report.blame) add_blame(out, *report.blame, true);
   return out;
 }
 
@@ -255,6 +299,13 @@ std::string summary_json(const JobSummary& job) {
                 {"peak_summed_rss_bytes", whole(job.summed_rss)},
                 {"ask_for_bytes", maybe(job.ask_for, whole)},
                 {"diagnosis", diagnosis_json(job.main ? job.main->diagnosis : Diagnosis{})}};
+  if (job.blame) add_blame(out, *job.blame, true);
+  return dump(out);
+}
+
+std::string blame_json(const Blame& blame) {
+  Json out{{"schema", kJsonSchema}};
+  add_blame(out, blame, true);
   return dump(out);
 }
 

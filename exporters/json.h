@@ -16,6 +16,7 @@ inline constexpr int kJsonSchema = 1;
 std::string status_json(const NodeState& state);
 std::string kill_report_json(const KillReport& report);
 std::string summary_json(const JobSummary& job);
+std::string blame_json(const Blame& blame);
 std::string findings_json(const std::vector<Finding>& findings);
 
 // Whether a stored file is a kill report that can be served as it is.

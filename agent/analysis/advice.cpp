@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "agent/base/units.h"
+#include "agent/model/blame_words.h"
 
 namespace oomcast {
 namespace {
@@ -16,6 +17,9 @@ constexpr double kSafetyMargin = 1.05;
 std::string plural(int32_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
+
+constexpr std::string_view kCollectorGuess =
+    "if the trainer calls gc.disable(), call gc.enable() in worker_init_fn; ";
 
 class Writer {
  public:
@@ -184,8 +188,8 @@ class Writer {
     const std::string blocks =
         "if each worker holds Parquet or Arrow blocks, use smaller shards or fewer workers";
     const std::string rest =
-        "if the trainer calls gc.disable(), call gc.enable() in worker_init_fn; against allocator "
-        "fragmentation, preload tcmalloc or call malloc_trim.";
+        std::string(kCollectorGuess) +
+        "against allocator fragmentation, preload tcmalloc or call malloc_trim.";
     const bool steps = forecast_.shape == Shape::staircase;
     remedy(fmt::format("These look alike from outside; try in order: {}; {}; {}",
                        steps ? blocks : cache, steps ? cache : blocks, rest));
@@ -279,6 +283,35 @@ class Writer {
 
 void advise(const Case& facts, DomainPoints window, Diagnosis& diagnosis) {
   Writer(facts, window, diagnosis).write();
+}
+
+void advise_from_stacks(const Blame& blame, Diagnosis& diagnosis) {
+  if (diagnosis.cause == Cause::none || diagnosis.cause == Cause::page_cache) return;
+  const auto add = [](std::string& text, const std::string& sentence) {
+    text += text.empty() ? sentence : " " + sentence;
+  };
+  // A capture can miss the growth, and then its largest line is beside the point.
+  const auto kind = diagnosis.cause == Cause::cow             ? &Held::copied
+                    : diagnosis.cause == Cause::shared_memory ? &Held::shared
+                                                              : &Held::fresh;
+  const auto top = std::ranges::find(blame.lines, false, &BlamedLine::startup);
+  if (top != blame.lines.end() && top->has_frame() && diagnosis.cause != Cause::kernel_memory &&
+      2 * top->held.*kind >= top->held.total() &&
+      static_cast<double>(top->held.total()) >= 4 * kMiB) {
+    add(diagnosis.evidence, blame_sentence(blame, *top) + ".");
+  }
+
+  const bool in_workers = diagnosis.cause == Cause::worker_growth;
+  if (!in_workers && diagnosis.cause != Cause::main_growth) return;
+  const auto grows = [&](const Collector& c) { return c.in_worker == in_workers; };
+  if (std::ranges::any_of(blame.collectors, [&](auto& c) { return grows(c) && !c.enabled; })) {
+    add(diagnosis.evidence, collector_fact(blame));
+    if (!diagnosis.remedy.starts_with("None needed"))
+      diagnosis.remedy = collector_remedy(in_workers);
+  } else if (std::ranges::any_of(blame.collectors, grows)) {
+    if (const size_t at = diagnosis.remedy.find(kCollectorGuess); at != std::string::npos)
+      diagnosis.remedy.erase(at, kCollectorGuess.size());
+  }
 }
 
 }  // namespace oomcast

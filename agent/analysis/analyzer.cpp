@@ -25,7 +25,9 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
   const std::vector<Identity> identities = roster_.identify(snapshot);
   NodeState state{
       .time_ns = snapshot.time_ns, .unix_ns = snapshot.unix_ns, .health = snapshot.health};
+  state.new_blame = blames_.add(snapshot, identities);
   state.new_reports = report_kills(snapshot, identities);
+  for (KillReport& report : state.new_reports) blames_.explain(report);
   state.domains = track_domains(snapshot, track_processes(snapshot, identities));
   forget_the_old();
   state.processes = processes_;
@@ -55,6 +57,7 @@ std::optional<KillReport> Analyzer::presume_kill(const Snapshot& last) const {
         {.time_ns = last.next_due_ns, .domain = key.kind, .cgroup = key.cgroup, .group = true},
         *found, &track, processes_, reports);
     reports.front().witness = Witness::silence;
+    blames_.explain(reports.front());
     return reports.front();
   }
   return std::nullopt;
@@ -165,6 +168,7 @@ std::vector<DomainState> Analyzer::track_domains(const Snapshot& snapshot,
       std::ranges::copy_if(everyone.neighbours, std::back_inserter(occupants.neighbours), inside);
     tracks.push_back(&domain_tracks_[{domain.kind, domain.cgroup, domain.id}]);
     states.push_back(tracks.back()->add(to_seconds(time_ns_), domain, occupants));
+    blames_.explain(states.back(), occupants, time_ns_);
   }
   settle_precedence(states);
   for (size_t i = 0; i < states.size(); ++i) tracks[i]->publish(states[i]);

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "agent/analysis/blame_book.h"
 #include "agent/analysis/domain_track.h"
 #include "agent/analysis/kill_reports.h"
 #include "agent/identity/roles.h"
@@ -23,7 +24,7 @@ class Analyzer {
 
   // Its whole memory, which the agent saves to carry history over a restart.
   OOMCAST_FIELDS(keep_ended_ns_, time_ns_, roster_, process_tracks_, domain_tracks_, processes_,
-                 ended_, workloads_, victims_)
+                 ended_, workloads_, victims_, blames_)
 
  private:
   struct DomainKey {
@@ -53,6 +54,7 @@ class Analyzer {
   std::map<ProcessKey, int64_t> victims_;  // recent ones: the kernel can name a victim twice
   std::vector<ProcessState> neighbours_;
   KillReporter reporter_;
+  BlameBook blames_;
 };
 
 }  // namespace oomcast

@@ -116,6 +116,9 @@ void JobTally::add(const Snapshot& snapshot, const NodeState& state) {
     so_far_.kills.push_back(report);
     samples_since_kill_ = 0;
   }
+  if (const auto& blame = state.new_blame) {
+    if (!so_far_.blame || blame->all.total() >= so_far_.blame->all.total()) so_far_.blame = blame;
+  }
   recent_use_.push_back(used);
   if (recent_use_.size() > kRecentSamples) recent_use_.pop_front();
   const bool after_kill = !so_far_.kills.empty() && ++samples_since_kill_ <= kSamplesToComeApart;
@@ -151,6 +154,7 @@ JobSummary JobTally::summary(const std::optional<Ending>& ending) const {
       job.main->sample.cgroup == own_cgroup_) {
     job.peak = std::min(job.peak, static_cast<double>(job.main->sample.capacity()));
   }
+  if (!job.kills.empty() && job.kills.back().blame) job.blame = job.kills.back().blame;
   job.ask_for = memory_to_ask_for(job);
   return job;
 }

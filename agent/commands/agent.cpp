@@ -8,6 +8,7 @@
 #include "agent/analysis/analyzer.h"
 #include "agent/base/units.h"
 #include "agent/commands/agent_options.h"
+#include "agent/commands/blame_trigger.h"
 #include "agent/commands/hardening.h"
 #include "agent/commands/pacer.h"
 #include "agent/commands/report_keeper.h"
@@ -86,7 +87,9 @@ class Agent {
     auto snapshot = sampler_.sample();
     if (sample_problems_.check(snapshot.map([](const auto&) {}))) {
       if (cluster_) cluster_->name_containers(*snapshot);
+      stacks_.add_to(*snapshot);
       analyse(*snapshot);
+      stacks_.consider(*state_);
       if (cluster_) tell_cluster();
       ++stats_.samples;
     } else {
@@ -161,6 +164,7 @@ class Agent {
   ReportKeeper reports_;
   Api api_;
   Narrator narrator_;
+  BlameTrigger stacks_{options_.stacks};
   std::shared_ptr<const NodeState> state_;
   AgentStats stats_{.version = OOMCAST_VERSION};
   Clock::time_point saved_ = Clock::now();

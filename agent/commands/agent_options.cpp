@@ -60,6 +60,8 @@ Subcommand agent_command() {
            regex_flag("--match", o.sampler.watch.match,
                       "Also watch processes whose comm matches, and their descendants"),
            text_flag("--record", "FILE", o.record, "Append every sample to this file, for replay"),
+           switch_flag("--stacks", o.stacks,
+                       "Capture Python stacks briefly when a kill is forecast"),
            duration_flag("--keep-ended", o.keep_ended, "0s", "1d",
                          "For how long an ended process keeps its series"),
            choice_flag("--process-series", {"all", "trainers", "none"}, o.metrics.processes,

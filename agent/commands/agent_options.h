@@ -17,6 +17,7 @@ struct AgentOptions {
   std::chrono::nanoseconds keep_ended = std::chrono::seconds(30);
   std::string state_dir = "/var/lib/oomcast";
   std::string record;
+  bool stacks = false;
   MetricsOptions metrics;
   size_t max_kill_reports = 200;
   log::Level log_level = log::Level::info;

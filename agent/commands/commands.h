@@ -13,6 +13,7 @@ Subcommand agent_command();
 Subcommand top_command();
 Subcommand replay_command();
 Subcommand report_command();
+Subcommand blame_command();
 Subcommand completion_command();
 Subcommand man_command();
 

@@ -23,6 +23,7 @@ struct JobSummary {
   double summed_rss = 0;            // the highest, for contrast
   std::optional<DomainState> main;  // the domain that ran out, or is nearest to it
   std::optional<double> ask_for;    // empty where no limit would do
+  std::optional<Blame> blame;       // at the last kill, else at its fullest
 };
 
 }  // namespace oomcast

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/model/blame.h"
 #include "agent/model/fields.h"
 
 namespace oomcast {
@@ -181,9 +182,10 @@ struct Snapshot {
   std::map<std::string, Container> containers;  // by cgroup, as far as the API server has told
   // From a recorder that shares the job's fate: when its next sample is due. 0 in its last one.
   int64_t next_due_ns = 0;
+  std::optional<Blame> blame;  // while stacks are captured, and only when there is news
 
   OOMCAST_FIELDS(time_ns, unix_ns, processes, neighbours, domains, kills, health, containers,
-                 next_due_ns)
+                 next_due_ns, blame)
 };
 
 // Whether cgroup `path` is `ancestor` or lies below it. One outside our namespace starts with

@@ -166,9 +166,10 @@ struct Diagnosis {
   std::vector<ProcessGrowth> top_growers;
   std::optional<int32_t> workers_that_fit;  // for each rank
   std::optional<double> limit_needed;
+  std::optional<Blame> blame;  // where stacks were captured
 
   OOMCAST_FIELDS(cause, evidence, remedy, culprit, window_seconds, growth, top_growers,
-                 workers_that_fit, limit_needed)
+                 workers_that_fit, limit_needed, blame)
 };
 
 struct DomainState {
@@ -230,6 +231,7 @@ struct KillReport {
   std::optional<double> warning_seconds;  // for how long a kill had been forecast without a break
   std::vector<Moment> history;
   std::vector<ProcessState> processes;  // the largest in the domain at that sample
+  std::optional<Blame> blame;
 };
 
 struct NodeState {
@@ -241,6 +243,7 @@ struct NodeState {
   std::vector<DomainState> domains;
   std::map<Workload, WorkloadState> workloads;
   std::vector<KillReport> new_reports;  // a group kill's report comes again if it gains victims
+  std::optional<Blame> new_blame;       // the snapshot's, with start-up set apart
 };
 
 // A Kubernetes Event for the pod that `cgroup` belongs to.

@@ -22,6 +22,8 @@ struct RunOptions {
   SourceChoice source = SourceChoice::best;
   SaveOptions save;
   bool quiet = false;
+  bool stacks = false;
+  std::string folded;
 };
 
 }  // namespace oomcast

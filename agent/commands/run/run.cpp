@@ -93,24 +93,28 @@ Result<int> run_job(const RunOptions& options, std::span<const std::string> comm
 Subcommand run_command() {
   const auto options = std::make_shared<RunOptions>();
   RunOptions& o = *options;
-  return {.name = "run",
-          .summary = "Run a command, warn before it is OOM-killed, and sum up its memory",
-          .notes = kNotes,
-          .flags = {limit_flag(o.memory_limit),
-                    text_flag("--record", "FILE", o.record,
-                              "Append every sample to this file, for report and replay"),
-                    text_flag("--summary", "FILE", o.summary, "Write the summary as JSON too"),
-                    signal_flag(o.save.signal),
-                    text_flag("--save-command", "COMMAND", o.save.command,
-                              "Run this shell command ahead of a kill"),
-                    duration_flag("--save-before", o.save.before, "1s", "30d",
-                                  "How far ahead of the earliest kill"),
-                    duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
-                    choice_flag("--source", {"auto", "ebpf", "procfs"}, o.source,
-                                "auto is eBPF where that is allowed, else procfs"),
-                    switch_flag("--quiet", o.quiet, "Print no forecasts and no summary")},
-          .run = [options](auto command) { return run_job(*options, command); },
-          .wraps_command = true};
+  return {
+      .name = "run",
+      .summary = "Run a command, warn before it is OOM-killed, and sum up its memory",
+      .notes = kNotes,
+      .flags = {limit_flag(o.memory_limit),
+                text_flag("--record", "FILE", o.record,
+                          "Append every sample to this file, for report and replay"),
+                text_flag("--summary", "FILE", o.summary, "Write the summary as JSON too"),
+                switch_flag("--stacks", o.stacks, "Name the Python lines that grow; needs root"),
+                text_flag("--folded", "FILE", o.folded,
+                          "As --stacks, and write them for flame-graph tools"),
+                signal_flag(o.save.signal),
+                text_flag("--save-command", "COMMAND", o.save.command,
+                          "Run this shell command ahead of a kill"),
+                duration_flag("--save-before", o.save.before, "1s", "30d",
+                              "How far ahead of the earliest kill"),
+                duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
+                choice_flag("--source", {"auto", "ebpf", "procfs"}, o.source,
+                            "auto is eBPF where that is allowed, else procfs"),
+                switch_flag("--quiet", o.quiet, "Print no forecasts and no summary")},
+      .run = [options](auto command) { return run_job(*options, command); },
+      .wraps_command = true};
 }
 
 }  // namespace oomcast

@@ -6,6 +6,7 @@
 
 #include "agent/analysis/analyzer.h"
 #include "agent/analysis/job_tally.h"
+#include "agent/commands/blame_feed.h"
 #include "agent/commands/pacer.h"
 #include "agent/commands/run/output_path.h"
 #include "agent/commands/run/save_trigger.h"
@@ -25,6 +26,20 @@ Result<Fd> open_summary(const std::string& path) {
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     return fail_errno("another oomcast is writing " + path, errno);
   return file;
+}
+
+// What one has been sent to is not ours to rewrite.
+bool is_standard_stream(const std::string& path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
+}
+
+// The command inherits the supervisor's place in the capture.
+std::optional<BlameFeed> capture_stacks(const RunOptions& options, int32_t supervisor) {
+  if (!options.stacks && options.folded.empty()) return std::nullopt;
+  auto feed = BlameFeed::attach({supervisor});
+  if (feed) return std::move(*feed);
+  log::warning("--stacks is off, and the command runs without it: " + feed.error().line());
+  return std::nullopt;
 }
 
 // A path that cannot be used costs that file, not the job.
@@ -53,16 +68,17 @@ auto open_output(const std::string& pattern, const std::string& extension, const
 
 class Watcher {
  public:
-  Watcher(const RunOptions& options, std::string advisory_cgroup, Sampler& sampler)
+  Watcher(const RunOptions& options, std::string advisory_cgroup, Sampler& sampler,
+          std::optional<BlameFeed> stacks)
       : options_(options),
         advisory_cgroup_(std::move(advisory_cgroup)),
         sampler_(sampler),
+        stacks_(std::move(stacks)),
         save_(options.save),
         recorder_(open_output(options.record, ".oomcast", writer_, Recorder::open)),
         summary_(open_output(options.summary, ".json", writer_, open_summary)),
-        // What a standard stream has been sent to is not ours to rewrite.
-        rewritable_(summary_ && !options.summary.starts_with("/dev/std") &&
-                    !options.summary.starts_with("/dev/fd/") &&
+        folded_(open_output(options.folded, ".folded", writer_, open_summary)),
+        rewritable_(summary_ && !is_standard_stream(options.summary) &&
                     ftruncate(summary_->get(), 0) == 0) {}
 
   // False once the job has no process left.
@@ -75,6 +91,7 @@ class Watcher {
       figure.limit = options_.memory_limit;
       figure.advisory = true;
     }
+    if (stacks_) stacks_->add_to(*snapshot, last);
     if (!last) snapshot->next_due_ns = snapshot->time_ns + options_.interval.count();
     if (recorder_)
       record_problems_.check(recorder_->append(*snapshot, [&] { return encode(analyzer_); }));
@@ -95,11 +112,18 @@ class Watcher {
     while (sampler_.has_news()) step(true);
     const JobSummary job = tally_.summary(ending);
     write_summary(job);
+    if (folded_ && stacks_) write_folded(folded_->get());
     if (!options_.quiet)
       static_cast<void>(write_all(STDERR_FILENO, summary_text(job, writer_.host)));
   }
 
  private:
+  void write_folded(int file) {
+    if (!is_standard_stream(options_.folded)) std::ignore = ftruncate(file, 0);
+    if (const auto written = write_all(file, folded_stacks(stacks_->fullest())); !written)
+      log::warning("--folded: " + written.error().cause);
+  }
+
   void write_summary(const JobSummary& job) {
     if (!summary_) return;
     const std::string json = summary_json(job) + "\n";
@@ -112,10 +136,12 @@ class Watcher {
   const RunOptions& options_;
   std::string advisory_cgroup_;  // empty unless a limit is only forecast against
   Sampler& sampler_;
+  std::optional<BlameFeed> stacks_;
   SaveTrigger save_;
   Writer writer_ = Writer::self();
   std::optional<Recorder> recorder_;
   std::optional<Fd> summary_;
+  std::optional<Fd> folded_;
   bool rewritable_;
   Analyzer analyzer_;
   JobTally tally_;
@@ -134,7 +160,8 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
                      .source = options.source,
                      .home = cgroup});
   if (!sampler) return log::warning(sampler.error().line() + "; the command runs unwatched");
-  Watcher watcher(options, options.memory_limit > 0 && !enforced ? cgroup : "", **sampler);
+  Watcher watcher(options, options.memory_limit > 0 && !enforced ? cgroup : "", **sampler,
+                  capture_stacks(options, leash.supervisor));
   watcher.step();
   leash.let_start();
   watcher.step();

@@ -1,0 +1,87 @@
+// Which Python lines allocated the memory that is still resident. The rules in snapshot.h apply.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/model/fields.h"
+
+namespace oomcast {
+
+struct Frame {
+  std::string file;
+  int32_t line = 0;  // 0 if the code has none there
+  std::string function;
+
+  bool operator==(const Frame&) const = default;
+  OOMCAST_FIELDS(file, line, function)
+};
+
+struct Held {
+  int64_t fresh = 0;
+  int64_t copied = 0;  // on write
+  int64_t shared = 0;
+
+  [[nodiscard]] int64_t total() const { return fresh + copied + shared; }
+  void operator+=(const Held& more) {
+    fresh += more.fresh;
+    copied += more.copied;
+    shared += more.shared;
+  }
+  OOMCAST_FIELDS(fresh, copied, shared)
+};
+
+enum class Origin : uint8_t {
+  own,      // the user's code
+  library,  // a stack with none of it
+  native,   // no Python frame
+  unread,   // Python, but its stack could not be read
+  last = unread
+};
+
+struct BlamedLine {
+  Origin origin = Origin::native;
+  Frame at;  // the innermost frame of that origin
+  Held held;
+  std::vector<Frame> stack;   // the one that holds most, outermost first
+  std::vector<int32_t> pids;  // those that hold most come first
+  int64_t newest_ns = 0;
+  bool startup = false;  // an import, or done before training began: no part of the growth
+
+  [[nodiscard]] bool has_frame() const { return origin <= Origin::library; }
+  OOMCAST_FIELDS(origin, at, held, stack, pids, newest_ns, startup)
+};
+
+// A process's cyclic garbage collector.
+struct Collector {
+  int32_t pid = 0;
+  bool enabled = true;
+  bool in_worker = false;
+
+  OOMCAST_FIELDS(pid, enabled, in_worker)
+};
+
+struct Blame {
+  int64_t began_ns = 0;  // tells one capture from another
+  int64_t time_ns = 0;
+  int64_t sample_bytes = 0;       // what one sampled page stands for
+  Held all;                       // with the lines that are too small to list
+  std::vector<BlamedLine> lines;  // largest first
+  std::vector<int32_t> pids;      // that were followed, in order
+  std::vector<Collector> collectors;
+  std::vector<std::string> notes;  // on what could not be read
+
+  [[nodiscard]] int64_t growth() const {
+    int64_t bytes = all.total();
+    for (const BlamedLine& line : lines) bytes -= line.startup ? line.held.total() : 0;
+    return bytes;
+  }
+  [[nodiscard]] double share_of(const BlamedLine& line) const {
+    const int64_t whole = growth();
+    return whole > 0 ? static_cast<double>(line.held.total()) / static_cast<double>(whole) : 0;
+  }
+  OOMCAST_FIELDS(began_ns, time_ns, sample_bytes, all, lines, pids, collectors, notes)
+};
+
+}  // namespace oomcast
