@@ -17,8 +17,10 @@ std::string size(int64_t bytes) {
   return format_bytes(static_cast<double>(bytes));
 }
 
+}  // namespace
+
 // Under a few samples, a figure is mostly chance.
-std::vector<const BlamedLine*> growing(const Blame& blame, size_t most) {
+std::vector<const BlamedLine*> growing_lines(const Blame& blame, size_t most) {
   std::vector<const BlamedLine*> lines;
   for (const BlamedLine& line : blame.lines) {
     if (!line.startup && lines.size() < most && blame.share_of(line) >= kLeastShare &&
@@ -29,13 +31,14 @@ std::vector<const BlamedLine*> growing(const Blame& blame, size_t most) {
   return lines;
 }
 
-void add_remarks(const Blame& blame, std::vector<std::string>& rows) {
+std::vector<std::string> blame_remarks(const Blame& blame) {
+  std::vector<std::string> rows;
   const auto startup = std::ranges::find(blame.lines, true, &BlamedLine::startup);
   if (startup != blame.lines.end()) {
     rows.push_back(fmt::format("Start-up took another {}, most at {}.",
                                size(blame.all.total() - blame.growth()), place_of(*startup)));
   }
-  const auto top = growing(blame, 1);
+  const auto top = growing_lines(blame, 1);
   if (!top.empty() && 2 * top[0]->held.shared > top[0]->held.total()) {
     rows.emplace_back(
         "Shared memory counts where it was received; look for what keeps it after that line.");
@@ -46,17 +49,16 @@ void add_remarks(const Blame& blame, std::vector<std::string>& rows) {
                    collector_remedy(std::ranges::any_of(blame.collectors, off_in_worker)));
   }
   rows.insert(rows.end(), blame.notes.begin(), blame.notes.end());
+  return rows;
 }
-
-}  // namespace
 
 std::vector<std::string> blame_summary(const Blame& blame) {
   constexpr size_t kMostLines = 3;
   std::vector<std::string> rows;
-  for (const BlamedLine* line : growing(blame, kMostLines))
+  for (const BlamedLine* line : growing_lines(blame, kMostLines))
     rows.push_back(blame_sentence(blame, *line));
   if (rows.empty()) rows.emplace_back("no line kept enough memory to measure");
-  add_remarks(blame, rows);
+  std::ranges::move(blame_remarks(blame), std::back_inserter(rows));
   return rows;
 }
 
@@ -64,7 +66,7 @@ std::string blame_text(const Blame& blame) {
   constexpr size_t kMostLines = 10;
   constexpr size_t kMostFrames = 12;
   const std::string time = format_duration(to_seconds(blame.time_ns - blame.began_ns));
-  const auto lines = growing(blame, kMostLines);
+  const auto lines = growing_lines(blame, kMostLines);
   std::vector<std::string> rows;
   if (lines.empty()) {
     rows.push_back("No line kept enough memory to measure in " + time +
@@ -91,7 +93,7 @@ std::string blame_text(const Blame& blame) {
     if (end < stack.size()) rows.emplace_back("    ...");
   }
   const size_t before = rows.size();
-  add_remarks(blame, rows);
+  std::ranges::move(blame_remarks(blame), std::back_inserter(rows));
   std::string text;
   for (size_t i = 0; i < rows.size(); ++i)
     text += (i == before ? "\n" : "") + printable(rows[i]) + "\n";

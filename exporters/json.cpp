@@ -148,7 +148,7 @@ void add_blame(Json& out, const Blame& blame, bool with_stacks) {
     Json entry = line.has_frame() ? frame_json(line.at) : Json::object();
     add_held(entry, line.held);
     entry["share"] = line.startup ? Json() : fine(blame.share_of(line));
-    entry["origin"] = nth(line.origin, "own", "library", "native", "unread");
+    entry["origin"] = name_of(line.origin);
     entry["pids"] = line.pids;
     if (with_stacks) entry["stack"] = each(line.stack, frame_json);
     (line.startup ? startup : line.origin == Origin::own ? own : elsewhere).push_back(entry);

@@ -67,7 +67,7 @@ conda_install() {
 for_build() {
   apt_install g++ make cmake pkg-config clang llvm libbpf-dev prometheus-cpp-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev libtomlplusplus-dev \
-    libmicrohttpd-dev libzstd-dev zlib1g-dev libjs-dygraphs
+    libmicrohttpd-dev libelf-dev libzstd-dev zlib1g-dev libjs-dygraphs
   apt_install_one_of libcurl4-openssl-dev libcurl4-gnutls-dev
   apt_install_one_of bpftool linux-tools-generic
 }
@@ -96,6 +96,11 @@ for_test() {
   fi
   conda_install kubernetes helm kubernetes-helm kubernetes-server kubernetes-client etcd ||
     echo "micromamba is missing or failed, so the Kubernetes tests will be skipped" >&2
+  local version
+  for version in 3.10 3.11 3.12 3.13 3.14; do
+    conda_install "python$version" python "python=$version" ||
+      echo "micromamba is missing or failed, so the tests on Python $version will be skipped" >&2
+  done
   apt_update # the VM tests download kernels
   if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
   if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi

@@ -1,6 +1,7 @@
 #include "agent/analysis/blame_book.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/analysis/advice.h"
 
@@ -73,7 +74,11 @@ void BlameBook::explain(DomainState& domain, const Occupants& occupants, int64_t
     if (domain.forecast.kill && entry.growing_since_ns == 0)
       entry.growing_since_ns = now_ns - static_cast<int64_t>(diagnosis.window_seconds * 1e9);
     advise_from_stacks(entry.blame, diagnosis);
-    for (BlamedLine& line : diagnosis.blame.emplace(entry.blame).lines) line.stack = {};
+    // It is copied at every sample, so only the first line keeps its stack.
+    bool first = true;
+    for (BlamedLine& line : diagnosis.blame.emplace(entry.blame).lines) {
+      if (line.startup || !std::exchange(first, false)) line.stack.clear();
+    }
     return;
   }
 }

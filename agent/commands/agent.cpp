@@ -193,7 +193,7 @@ Result<> run_agent(const AgentOptions& options) {
     if (!opened) return tl::unexpected(opened.error());
     recorder = std::move(*opened);
   }
-  harden((*sampler)->source(), options.state_dir, false);
+  harden((*sampler)->source(), options.state_dir, options.stacks);
   auto cluster = options.kubernetes.node.empty() ? nullptr : Cluster::start(options.kubernetes);
   if (!cluster) return tl::unexpected(cluster.error());
   tell_what_is_missing(**sampler);

@@ -53,6 +53,9 @@ constexpr std::string_view name_of(DomainKind kind) {
 constexpr std::string_view name_of(Role role) {
   return nth(role, "launcher", "trainer", "worker", "helper", "other");
 }
+constexpr std::string_view name_of(Origin origin) {
+  return nth(origin, "own", "library", "native", "unread");
+}
 constexpr std::string_view name_of(Shape shape) {
   return nth(shape, "unknown", "flat", "startup", "linear", "saturating", "staircase", "sawtooth",
              "spikes");

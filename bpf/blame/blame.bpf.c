@@ -191,7 +191,8 @@ int blame_exec(void* ctx) {
 
 // Returns 0 for a page that is not anonymous or shared memory, or not yet.
 static __always_inline int settle(struct bl_page* page) {
-  struct address_space* mapping = BPF_CORE_READ((struct page*)page->first_page, mapping);
+  struct page* first = (void*)page->first_page;
+  struct address_space* mapping = BPF_CORE_READ(first, mapping);
   if (((__u64)mapping & PAGE_MAPPING_FLAGS) != PAGE_MAPPING_ANON) {
     if (!is_shared_memory(mapping)) return 0;
     page->kind = BL_SHARED;

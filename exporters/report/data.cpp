@@ -11,6 +11,8 @@
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
+#include "agent/model/blame_words.h"
+#include "exporters/blame.h"
 #include "exporters/json.h"
 #include "exporters/labels.h"
 #include "exporters/report/verdict.h"
@@ -158,6 +160,34 @@ int64_t read_time(const Field& in) {
   return timegm(&utc) * 1'000'000'000 + std::llround(std::min(part, 1.0) * 1e9);
 }
 
+Frame read_frame(const Field& in) {
+  return {in["file"].text(), in["line"].maybe<int32_t>().value_or(0), in["function"].text()};
+}
+
+Held read_held(const Field& in) {
+  return {in["new_bytes"].number<int64_t>(), in["copied_bytes"].number<int64_t>(),
+          in["shared_bytes"].number<int64_t>()};
+}
+
+Blame read_blame(const Field& own, const Field& stacks) {
+  Blame blame{.sample_bytes = stacks["sample_bytes"].number<int64_t>(), .all = read_held(stacks)};
+  for (const auto& [list, startup] :
+       {std::pair(own, false), {stacks["elsewhere"], false}, {stacks["startup"], true}}) {
+    for (const Field& in : list.items()) {
+      BlamedLine& line = blame.lines.emplace_back(
+          BlamedLine{in["origin"].choice(Origin::unread), read_frame(in), read_held(in)});
+      line.startup = startup;
+      for (const Field& frame : in["stack"].items()) line.stack.push_back(read_frame(frame));
+    }
+  }
+  std::ranges::stable_sort(blame.lines, std::greater(),
+                           [](auto& line) { return line.held.total(); });
+  for (const Field& pid : stacks["gc_disabled_pids"].items())
+    blame.collectors.push_back({pid.number<int32_t>(), false});
+  for (const Field& note : stacks["notes"].items()) blame.notes.push_back(note.text());
+  return blame;
+}
+
 KillReport read_report(const Field& in) {
   in["victim"].expect(static_cast<bool>(in["victim"]), "there");
   in["schema"].expect(in["schema"].number() <= kJsonSchema,
@@ -172,6 +202,7 @@ KillReport read_report(const Field& in) {
                     .warning_seconds = in["warning_seconds"].maybe()};
   for (const Field& victim : in["victims"].items()) report.victims.push_back(read_process(victim));
   if (report.victims.empty()) report.victims.push_back(read_process(in["victim"]));
+  if (in["stacks"]) report.blame = read_blame(in["blame"], in["stacks"]);
   if (in["domain"]) report.domain = read_domain(in["domain"]);
   for (const Field& process : in["processes"].items())
     report.processes.push_back(read_process(process));
@@ -301,6 +332,29 @@ void add_domain(Json& out, const Reading& reading, Outcome outcome) {
   out["workersThatFit"] = maybe(domain.diagnosis.workers_that_fit);
 }
 
+Json lines_json(const Blame& blame) {
+  constexpr size_t kMostBlamed = 8;
+  Json out{{"rows", Json::array()}, {"remarks", Json::array()}};
+  for (const BlamedLine* line : growing_lines(blame, kMostBlamed)) {
+    Json row{{"place", printable(place_of(*line))}, {"new", line->held.fresh},
+             {"copied", line->held.copied},         {"shared", line->held.shared},
+             {"share", blame.share_of(*line)},      {"stack", Json::array()}};
+    for (const Frame& frame : line->stack) row["stack"].push_back(printable(place_of(frame)));
+    out["rows"].push_back(std::move(row));
+  }
+  for (const std::string& remark : blame_remarks(blame))
+    out["remarks"].push_back(printable(remark));
+  return out;
+}
+
+const Blame* blame_of(const Case& story) {
+  if (!story.kills.empty() && story.kills.front().report.blame)
+    return &*story.kills.front().report.blame;
+  if (story.telling && story.telling->domain.diagnosis.blame)
+    return &*story.telling->domain.diagnosis.blame;
+  return nullptr;
+}
+
 // What is left of the page's size.
 struct Allowance {
   size_t lines = kMostLines;
@@ -334,6 +388,7 @@ Json case_json(const Case& story, Allowance& left) {
     if (left.histories > 0) --left.histories;
   }
   for (const double t : story.kill_times) out["killTimes"].push_back(seconds(t));
+  if (const Blame* blame = blame_of(story)) out["lines"] = lines_json(*blame);
   out["killCount"] = story.kill_count;
   return out;
 }

@@ -73,11 +73,24 @@ function pair(...figures) {
   return figures.some(Boolean) && el("div.pair", figures);
 }
 
+function blamedLines({ rows, remarks }) {
+  const size = (count) => (count > 0 ? bytes(count) : "");
+  const place = (row) => (row.stack.length === 0 ? el("code", row.place)
+    : el("details", el("summary", el("code", row.place)), el("pre", row.stack.join("\n"))));
+  const cells = (row) =>
+    [place(row), size(row.new), size(row.copied), size(row.shared), `${Math.round(100 * row.share)}%`];
+  return el("section.lines", el("h2", "Lines of Python"),
+    rows.length > 0 ? table(["Line", "New", "Copied", "Shared", "Of growth"], rows.map(cells))
+      : el("p", "No line kept enough memory to measure."),
+    remarks.map((remark) => el("p.hint", prose(remark))));
+}
+
 function details(story) {
   const { kills } = story;
   const numbered = (kill, i) => pair(
     killFacts(story, kill, i === kills.length - 1 ? story.killCount : i + 1), partsChart(story, kill));
   return [
+    story.lines && blamedLines(story.lines),
     story.rows.length > 0 && el("section", memoryChart(story),
       pair(forecastChart(story), DATA.recorded ? rssChart(story) : rssBars(story))),
     story.slots.length > 0 && el("section.processes", el("h2", "Processes"),

@@ -359,3 +359,19 @@ def test_bad_input_is_named_and_leaves_no_page(saved, tmp_path, content, cause):
     result = oomcast("report", saved(content), "--output", tmp_path / "page.html")
     assert result.returncode == 1 and cause in result.stderr
     assert not (tmp_path / "page.html").exists()
+
+
+@pytest.mark.usefixtures("own_cgroup")
+def test_the_line_of_python_shows_from_a_recording_and_from_a_kill_report(show, browser, tmp_path):
+    script = tmp_path / "<img src=x>.py"
+    script.write_text(
+        "import time\nkept = []\nwhile not time.sleep(0.01): kept.append(b'1' * 2**20)\n"
+    )
+    recording, summary = tmp_path / "job.oomcast", tmp_path / "summary.json"
+    flags = ["--memory-limit=96M", "--interval=100ms", "--record", recording, "--summary", summary]
+    oomcast("run", "--stacks", *flags, "--", "/usr/bin/python3", script)
+    for file in (recording, summary):
+        show(file)
+        assert browser.text(".lines summary") == "<img src=x>.py:3 in <module>"
+        browser.find(".lines summary").click()
+        assert browser.text(".lines pre") == f"{script}:3 in <module>"

@@ -1,0 +1,53 @@
+"""What the tests of blame share."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from conftest import unavailable
+from harness import OOMCAST, TIMEOUT, TOOLS
+
+LEAKS = Path(__file__).with_name("leaks.py")
+DEBIAN = Path("/usr/bin/python3")
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+
+
+def conda_python(version):
+    python = TOOLS / f"python{version}" / "bin" / "python"
+    if not python.exists():
+        unavailable(f"{python} is missing; scripts/install-deps.sh test installs it")
+    return python
+
+
+def line_with(text, file=LEAKS):
+    lines = file.read_text().splitlines()
+    (number,) = [i for i, line in enumerate(lines, 1) if line.endswith(text)]
+    return file.name, number
+
+
+def tagged(tag):
+    return line_with(f"# tag: {tag}")
+
+
+def place(entry):
+    return Path(entry["file"]).name, entry["line"]
+
+
+def run_stacks(folder, *command, flags=(), prefix=()):
+    """The summary, and what was printed."""
+    summary = folder / "summary.json"
+    whole = [*prefix, OOMCAST, "run", "--stacks", "--summary", summary, *flags, "--", *command]
+    done = subprocess.run(list(map(str, whole)), capture_output=True, text=True, timeout=TIMEOUT)
+    return json.loads(summary.read_text()), done.stderr
+
+
+@contextmanager
+def running(cgroup, *command):
+    """A job that has said that it is ready."""
+    with subprocess.Popen(cgroup.wrap(command), stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            yield process
+        finally:
+            process.kill()

@@ -1,0 +1,109 @@
+"""Jobs with known leaks, for any Python. Usage: leaks.py KIND STEPS. Tags mark the true lines."""
+
+import ctypes
+import gc
+import mmap
+import os
+import sys
+import tempfile
+import threading
+import time
+
+MIB = 1 << 20
+kept = []
+
+
+def steps():
+    """With 0 steps it goes on until it is killed."""
+    print("ready", flush=True)
+    count = int(sys.argv[2])
+    for step in range(count or 10**6):
+        yield step
+        time.sleep(0.02)
+    time.sleep(0.5)
+
+
+class Größe:
+    def __init__(self):
+        self.data = b"1" * MIB  # tag: thread
+
+
+def items():
+    while True:
+        size = 2 * MIB
+        yield (
+            size,
+            b"1" * size,  # tag: generator
+        )
+
+
+def in_thread():
+    for _ in steps():
+        kept.append(Größe())
+
+
+def mixed():
+    """2 MiB a step in a generator, 1 MiB in a thread, and one copy of 32 MiB in a forked child."""
+    inherited = bytearray(b"1") * (32 * MIB)  # tag: parent
+    if os.fork() == 0:
+        gc.disable()
+        for page in range(0, len(inherited), mmap.PAGESIZE):
+            inherited[page] = 2  # tag: copy
+        list(steps())
+        os._exit(0)
+    thread = threading.Thread(target=in_thread)
+    thread.start()
+    source = items()
+    for _ in steps():
+        kept.append(next(source))
+    thread.join()
+    os.wait()
+
+
+def steady():
+    for _ in steps():
+        kept.append(b"1" * MIB)  # tag: steady
+
+
+def churn():
+    """Ten times the leak is allocated and freed. Its pages go back to the kernel."""
+    for _ in steps():
+        with mmap.mmap(-1, 10 * MIB, mmap.MAP_PRIVATE) as scratch:
+            scratch[:: mmap.PAGESIZE] = bytes(10 * MIB // mmap.PAGESIZE)
+            kept.append(b"1" * MIB)  # tag: churn
+            time.sleep(0.02)
+
+
+def heap_churn():
+    for _ in steps():
+        scratch = b"2" * (10 * MIB)
+        kept.append(b"1" * MIB)  # tag: heap_churn
+        del scratch
+
+
+def churn_then_leak():
+    for _ in steps():
+        len(b"2" * (10 * MIB))
+        kept.append(b"1" * MIB)  # tag: churn_then_leak
+
+
+def native():
+    """A thread that never runs Python: strdup is its start routine."""
+    libc = ctypes.CDLL(None)
+    text = b"1" * (8 * MIB)
+    for _ in steps():
+        thread = ctypes.c_ulong()
+        libc.pthread_create(ctypes.byref(thread), None, libc.strdup, text)
+        libc.pthread_join(thread, None)
+
+
+def reads_files():
+    with tempfile.TemporaryFile(dir="/var/tmp", buffering=0) as file:
+        file.truncate(1 << 30)
+        buffer = bytearray(4 * MIB)
+        for _ in steps():
+            file.readinto(buffer)
+            kept.append(b"1" * MIB)  # tag: reads_files
+
+
+globals()[sys.argv[1]]()

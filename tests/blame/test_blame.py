@@ -1,0 +1,150 @@
+"""`oomcast blame`, `run --stacks` and `agent --stacks`, on jobs with known leaks."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from blaming import DEBIAN, LEAKS, place, run_stacks, running, tagged
+
+from harness import MIB, OOMCAST, TIMEOUT, Agent, eventually, oomcast, replay
+
+pytestmark = pytest.mark.usefixtures("own_cgroup")
+host_only = pytest.mark.host_only
+POWERLESS = ["setpriv", "--bounding-set=-all"]
+STEADY = f"leaks.py:{tagged('steady')[1]} in steady"
+
+
+def test_blame_names_the_line_of_a_running_job(cgroup, tmp_path):
+    folded = tmp_path / "folded"
+    with running(cgroup, DEBIAN, LEAKS, "steady", 0) as job:
+        result = oomcast("blame", str(job.pid), "--duration=2s", "--folded", folded)
+        assert job.poll() is None
+    assert result.returncode == 0, result.stderr
+    assert re.search(rf"^  {STEADY}: [\d.]+ MiB new, (9\d|100)% of growth$", result.stdout, re.M)
+    rows = [row.rsplit(" ", 1) for row in folded.read_text().splitlines()]
+    kind, outer, inner = max(rows, key=lambda row: int(row[1]))[0].split(";")
+    assert (kind, inner) == ("new", f"{LEAKS.parent}/{STEADY}") and outer.endswith("<module>")
+
+
+@host_only
+def test_an_interrupt_ends_it_with_a_result(cgroup):
+    with running(cgroup, DEBIAN, LEAKS, "steady", 0) as job:
+        command = [OOMCAST, "blame", str(job.pid), "--duration=1h"]
+        blame = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        assert "Sampling 1 process" in blame.stderr.readline()
+
+        def resident():
+            return int(Path(f"/proc/{job.pid}/statm").read_text().split()[1])
+
+        before = resident()
+        eventually(lambda: resident() > before + 4000, "some growth")
+        blame.send_signal(signal.SIGINT)
+        assert STEADY in blame.communicate(timeout=TIMEOUT)[0] and blame.returncode == 0
+
+
+@host_only
+@pytest.mark.parametrize("kind", ["churn", "heap_churn", "churn_then_leak", "reads_files"])
+def test_churn_and_page_cache_do_not_outrank_a_leak(kind, tmp_path):
+    # As docs/blame.md says, a leak that reuses what malloc has just got back needs this setting.
+    tuning = ["env", "MALLOC_MMAP_THRESHOLD_=65536"] if kind == "churn_then_leak" else []
+    summary, _ = run_stacks(tmp_path, *tuning, DEBIAN, LEAKS, kind, 40)
+    assert place(summary["blame"][0]) == tagged(kind)
+    assert summary["blame"][0]["bytes"] == pytest.approx(40 * MIB, rel=0.35)
+    assert summary["stacks"]["bytes"] < 80 * MIB
+
+
+@host_only
+def test_a_thread_with_no_python_frame_is_native(tmp_path):
+    summary, text = run_stacks(tmp_path, DEBIAN, LEAKS, "native", 8)
+    top = summary["stacks"]["elsewhere"][0]
+    assert top["origin"] == "native" and top["bytes"] == pytest.approx(64 * MIB, rel=0.3)
+    assert all(entry["bytes"] < 16 * MIB for entry in summary["blame"])
+    assert re.search(r"Lines +native code: ", text)
+
+
+@host_only
+def test_a_file_name_stays_text(tmp_path):
+    script = tmp_path / "größe 数据;\x1b[31m<b>.py"
+    script.write_text("import time\nkept = b'1' * (32 << 20)\ntime.sleep(0.5)\n")
+    summary, text = run_stacks(tmp_path, DEBIAN, script, flags=["--folded", tmp_path / "folded"])
+    assert place(summary["blame"][0]) == ("größe 数据;\\x1b[31m<b>.py", 2)
+    assert "\x1b" not in text
+    assert "数据,\\x1b[31m<b>.py:2 in <module> " in (tmp_path / "folded").read_text()
+
+
+@host_only
+def test_a_kill_has_the_line_in_its_report_and_its_replay(tmp_path):
+    recording = tmp_path / "job.oomcast"
+    flags = ["--memory-limit=128M", "--interval=100ms", "--record", recording]
+    summary, text = run_stacks(tmp_path, DEBIAN, LEAKS, "steady", 0, flags=flags)
+    (kill,) = summary["kills"]
+    assert place(summary["blame"][0]) == place(kill["blame"][0]) == tagged("steady")
+    assert kill["blame"][0]["bytes"] == pytest.approx(115 * MIB, rel=0.3)
+    assert re.search(rf"Lines +{STEADY}: ", text)
+    assert replay(recording, "--kills")[0]["blame"] == kill["blame"]
+
+
+def stack_programs(pid):
+    """How many programs that walk stacks a process holds: no other one uses a raw mm_page_free."""
+    count = 0
+    for entry in os.scandir(f"/proc/{pid}/fdinfo"):
+        try:
+            count += "tp_name:\tmm_page_free" in Path(entry).read_text()
+        except FileNotFoundError:
+            continue
+    return count
+
+
+@host_only
+def test_the_agent_captures_when_it_forecasts_a_kill(cgroup, tmp_path):
+    python = tmp_path / "blamed-python"
+    python.symlink_to(DEBIAN)
+    cgroup.set_limit(400 * MIB)
+    cgroup.set_swap(0)
+    # Its /proc holds the whole machine, so another test's job may take a turn first.
+    with Agent(tmp_path, "--stacks", match="^blamed-python") as agent:
+        with running(cgroup, python, LEAKS, "steady", 0) as job:
+            eventually(lambda: stack_programs(agent.process.pid), "a capture")
+            eventually(lambda: STEADY in agent.domain_of(cgroup)["diagnosis"]["evidence"], "a line")
+            assert "leaks.py:" not in agent.get("/metrics")
+            assert job.wait(TIMEOUT) == -signal.SIGKILL
+        (kill,) = eventually(lambda: agent.kills(cgroup), "the report")
+        assert place(kill["blame"][0]) == tagged("steady")
+        eventually(lambda: not stack_programs(agent.process.pid), "the probes to go")
+
+
+@host_only
+def test_without_privileges_it_says_so(tmp_path):
+    result = oomcast("blame", str(os.getpid()), prefix=POWERLESS)
+    assert result.returncode == 1 and "CAP_BPF" in result.stderr and not result.stdout
+    summary, text = run_stacks(tmp_path, "sh", "-c", "exit 7", prefix=POWERLESS)
+    assert re.search("--stacks is off.*CAP_BPF", text)
+    assert summary["run"]["exit_status"] == 7 and "blame" not in summary
+
+
+@host_only
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["train.py"], 2, "not a process id"),
+        (["2000000000"], 1, "there is no process 2000000000"),
+        (["SELF", "--folded=/no/such/folder"], 1, "cannot write /no/such/folder"),
+        (["SELF", "--workload"], 1, "no part of a PyTorch job"),
+    ],
+)
+def test_bad_input(words, status, message):
+    result = oomcast("blame", *(word.replace("SELF", str(os.getpid())) for word in words))
+    assert result.returncode == status and message in result.stderr
+
+
+@host_only
+def test_it_ends_with_the_process(cgroup):
+    with running(cgroup, DEBIAN, LEAKS, "steady", 0) as job:
+        command = [OOMCAST, "blame", str(job.pid), "--duration=1h", "--json"]
+        blame = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        blame.stderr.readline()
+    assert json.loads(blame.communicate(timeout=TIMEOUT)[0])["stacks"]["seconds"] < TIMEOUT
