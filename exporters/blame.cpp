@@ -78,7 +78,7 @@ std::string blame_text(const Blame& blame) {
   }
   for (const BlamedLine* line : lines) rows.push_back("  " + blame_sentence(blame, *line));
   if (!lines.empty() && !lines[0]->stack.empty()) {
-    const std::vector<Frame>& stack = lines[0]->stack;
+    const std::vector<StackFrame>& stack = lines[0]->stack;
     rows.emplace_back();
     rows.push_back(
         fmt::format("The first, in pid {} (most recent call last):", lines[0]->pids.at(0)));

@@ -126,7 +126,7 @@ Json parts_json(const Parts& parts) {
   return out;
 }
 
-Json frame_json(const Frame& frame) {
+Json frame_json(const StackFrame& frame) {
   return {{"file", printable(frame.file)},
           {"line", frame.line > 0 ? Json(frame.line) : Json()},
           {"function", printable(frame.function)}};

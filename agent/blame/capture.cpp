@@ -42,7 +42,7 @@ Result<> Capture::attached() {
   return attached_.value_or(Result<>());
 }
 
-std::optional<Reading> Capture::take() {
+std::optional<StackReading> Capture::take() {
   const std::lock_guard lock(mutex_);
   return std::exchange(fullest_, std::nullopt);
 }
@@ -63,7 +63,7 @@ void Capture::run(const std::vector<int32_t>& pids, std::chrono::nanoseconds len
            monotonic_ns() - began < length.count();
     if (more && monotonic_ns() < due) continue;
     const int64_t before = thread_time_ns();
-    Reading reading = (*probes)->read();
+    StackReading reading = (*probes)->read();
     due = monotonic_ns() + std::max(kLeastGapNs, kGapPerCost * (thread_time_ns() - before));
     const std::lock_guard lock(mutex_);
     if (!fullest_ || reading.blame.all.total() >= fullest_->blame.all.total())

@@ -25,7 +25,7 @@ class Capture {
 
   // The fullest reading since the last call. Memory is freed as a job ends, so the latest says
   // less.
-  std::optional<Reading> take();
+  std::optional<StackReading> take();
 
   void stop() { stopping_ = true; }
   void wait();
@@ -37,7 +37,7 @@ class Capture {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Result<>> attached_;
-  std::optional<Reading> fullest_;
+  std::optional<StackReading> fullest_;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> over_ = false;
   std::thread thread_;

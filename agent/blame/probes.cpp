@@ -237,7 +237,7 @@ void StackProbes::forget_unused(std::span<const bl_page> pages) {
   });
 }
 
-Reading StackProbes::read() {
+StackReading StackProbes::read() {
   const std::vector<bl_page> pages = sweep();
   ring_buffer__consume(ring_.get());  // a stack is sent before its page is kept
   const int64_t block_bytes = BL_BLOCK_PAGES * sysconf(_SC_PAGESIZE);
@@ -263,7 +263,7 @@ Reading StackProbes::read() {
          .gc = page.gc == BL_GC_UNKNOWN ? std::nullopt : std::optional(page.gc == BL_GC_ON)});
   }
   auto& counters = *skeleton_->bss;
-  Reading reading = rank(sampled, block_bytes << counters.thinning, monotonic_ns());
+  StackReading reading = rank(sampled, block_bytes << counters.thinning, monotonic_ns());
   if (pages.size() > bpf_map__max_entries(skeleton_->maps.pages) / 2) ++counters.thinning;
   if (counters.lost_samples > 0)
     notes_["lost"] =

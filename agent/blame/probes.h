@@ -20,7 +20,7 @@ class StackProbes {
   // Takes in what the kernel sends, for that long at most. False once no process is left.
   bool listen(int milliseconds);
 
-  Reading read();
+  StackReading read();
 
  private:
   struct Process {

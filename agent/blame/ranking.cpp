@@ -109,12 +109,12 @@ std::vector<Collector> collectors(std::span<const SampledPage> pages) {
 
 }  // namespace
 
-Reading rank(std::span<const SampledPage> pages, int64_t sample_bytes, int64_t now_ns) {
+StackReading rank(std::span<const SampledPage> pages, int64_t sample_bytes, int64_t now_ns) {
   const std::vector<Tally> stacks = weigh(pages, sample_bytes, now_ns);
-  Reading reading{{.time_ns = now_ns,
-                   .sample_bytes = sample_bytes,
-                   .lines = by_line(stacks),
-                   .collectors = collectors(pages)}};
+  StackReading reading{{.time_ns = now_ns,
+                        .sample_bytes = sample_bytes,
+                        .lines = by_line(stacks),
+                        .collectors = collectors(pages)}};
   for (const Tally& tally : stacks) {
     reading.blame.all += tally.held;
     reading.stacks.emplace_back(tally.stack, tally.held);
@@ -122,13 +122,13 @@ Reading rank(std::span<const SampledPage> pages, int64_t sample_bytes, int64_t n
   return reading;
 }
 
-std::string folded_stacks(const Reading& reading) {
+std::string folded_stacks(const StackReading& reading) {
   std::map<std::string, int64_t> rows;
   for (const auto& [stack, held] : reading.stacks) {
     std::string path = stack->origin() == Origin::native   ? ";[native]"
                        : stack->origin() == Origin::unread ? ";[unread]"
                                                            : "";
-    for (const Frame& frame : stack->frames()) {
+    for (const StackFrame& frame : stack->frames()) {
       std::string name = printable(place_of(frame));
       std::ranges::replace(name, ';', ',');
       path += ";" + name;

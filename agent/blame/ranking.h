@@ -18,15 +18,15 @@ struct SampledPage {
   std::optional<bool> gc;  // whether the collector was enabled then
 };
 
-struct Reading {
+struct StackReading {
   Blame blame;
   std::vector<std::pair<std::shared_ptr<const Stack>, Held>> stacks;
 };
 
 // Each page stands for `sample_bytes`.
-Reading rank(std::span<const SampledPage> pages, int64_t sample_bytes, int64_t now_ns);
+StackReading rank(std::span<const SampledPage> pages, int64_t sample_bytes, int64_t now_ns);
 
 // One line a stack, as flamegraph.pl and speedscope read them, under a root for each kind of page.
-std::string folded_stacks(const Reading& reading);
+std::string folded_stacks(const StackReading& reading);
 
 }  // namespace oomcast

@@ -115,8 +115,8 @@ Stack::Stack(std::vector<Call> outermost_first) : calls_(std::move(outermost_fir
   }
 }
 
-std::vector<Frame> Stack::frames() const {
-  std::vector<Frame> frames;
+std::vector<StackFrame> Stack::frames() const {
+  std::vector<StackFrame> frames;
   frames.reserve(calls_.size());
   for (const Call& call : calls_) frames.push_back({call.code->file, call.line, call.code->name});
   return frames;

@@ -39,7 +39,7 @@ class Stack {
   [[nodiscard]] const Call* site() const { return calls_.empty() ? nullptr : &calls_[site_]; }
   // Whether the site only imports a library.
   [[nodiscard]] bool is_import() const { return is_import_; }
-  [[nodiscard]] std::vector<Frame> frames() const;
+  [[nodiscard]] std::vector<StackFrame> frames() const;
 
  private:
   std::vector<Call> calls_;

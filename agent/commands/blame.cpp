@@ -88,7 +88,7 @@ sigset_t block_stop_signals() {
   return signals;
 }
 
-Result<Reading> capture(std::vector<int32_t> pids, const BlameOptions& options) {
+Result<StackReading> capture(std::vector<int32_t> pids, const BlameOptions& options) {
   const sigset_t signals = block_stop_signals();
   const size_t count = pids.size();
   Capture capture(std::move(pids), options.duration);
@@ -99,7 +99,7 @@ Result<Reading> capture(std::vector<int32_t> pids, const BlameOptions& options) 
   while (!capture.is_over()) {
     if (sigtimedwait(&signals, nullptr, &pause) > 0) capture.stop();
   }
-  return capture.take().value_or(Reading());
+  return capture.take().value_or(StackReading());
 }
 
 Result<int> run_blame(const BlameOptions& options) {

@@ -24,12 +24,12 @@ class BlameFeed {
   // With `last`, nothing is held back.
   void add_to(Snapshot& snapshot, bool last);
 
-  [[nodiscard]] const Reading& fullest() const { return fullest_; }
+  [[nodiscard]] const StackReading& fullest() const { return fullest_; }
   Capture& capture() { return *capture_; }
 
  private:
   std::unique_ptr<Capture> capture_;
-  Reading fullest_;
+  StackReading fullest_;
   std::optional<Blame> held_back_;
   Blame told_;
 };

@@ -9,12 +9,12 @@
 
 namespace oomcast {
 
-struct Frame {
+struct StackFrame {
   std::string file;
   int32_t line = 0;  // 0 if the code has none there
   std::string function;
 
-  bool operator==(const Frame&) const = default;
+  bool operator==(const StackFrame&) const = default;
   OOMCAST_FIELDS(file, line, function)
 };
 
@@ -42,10 +42,10 @@ enum class Origin : uint8_t {
 
 struct BlamedLine {
   Origin origin = Origin::native;
-  Frame at;  // the innermost frame of that origin
+  StackFrame at;  // the innermost frame of that origin
   Held held;
-  std::vector<Frame> stack;   // the one that holds most, outermost first
-  std::vector<int32_t> pids;  // those that hold most come first
+  std::vector<StackFrame> stack;  // the one that holds most, outermost first
+  std::vector<int32_t> pids;      // those that hold most come first
   int64_t newest_ns = 0;
   bool startup = false;  // an import, or done before training began: no part of the growth
 

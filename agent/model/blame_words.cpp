@@ -6,7 +6,7 @@
 
 namespace oomcast {
 
-std::string place_of(const Frame& frame) {
+std::string place_of(const StackFrame& frame) {
   return fmt::format("{}:{} in {}", frame.file, frame.line > 0 ? std::to_string(frame.line) : "?",
                      frame.function);
 }
@@ -14,7 +14,7 @@ std::string place_of(const Frame& frame) {
 std::string place_of(const BlamedLine& line) {
   if (line.origin == Origin::native) return "native code";
   if (line.origin == Origin::unread) return "Python that could not be read";
-  Frame at = line.at;
+  StackFrame at = line.at;
   at.file.erase(0, at.file.rfind('/') + 1);
   return place_of(at) + (line.origin == Origin::library ? " (a library)" : "");
 }

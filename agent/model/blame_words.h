@@ -7,8 +7,8 @@
 
 namespace oomcast {
 
-std::string place_of(const Frame& frame);      // "/app/dataset.py:42 in __getitem__"
-std::string place_of(const BlamedLine& line);  // "dataset.py:42 in __getitem__", "native code"
+std::string place_of(const StackFrame& frame);  // "/app/dataset.py:42 in __getitem__"
+std::string place_of(const BlamedLine& line);   // "dataset.py:42 in __getitem__", "native code"
 
 // "dataset.py:42 in __getitem__: 1.1 GiB copied, 93% of growth"
 std::string blame_sentence(const Blame& blame, const BlamedLine& line);

@@ -160,7 +160,7 @@ int64_t read_time(const Field& in) {
   return timegm(&utc) * 1'000'000'000 + std::llround(std::min(part, 1.0) * 1e9);
 }
 
-Frame read_frame(const Field& in) {
+StackFrame read_frame(const Field& in) {
   return {in["file"].text(), in["line"].maybe<int32_t>().value_or(0), in["function"].text()};
 }
 
@@ -339,7 +339,7 @@ Json lines_json(const Blame& blame) {
     Json row{{"place", printable(place_of(*line))}, {"new", line->held.fresh},
              {"copied", line->held.copied},         {"shared", line->held.shared},
              {"share", blame.share_of(*line)},      {"stack", Json::array()}};
-    for (const Frame& frame : line->stack) row["stack"].push_back(printable(place_of(frame)));
+    for (const StackFrame& frame : line->stack) row["stack"].push_back(printable(place_of(frame)));
     out["rows"].push_back(std::move(row));
   }
   for (const std::string& remark : blame_remarks(blame))
