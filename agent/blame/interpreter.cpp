@@ -113,8 +113,7 @@ Result<std::optional<bl_target>> recognise(const Exports& exports) {
   const auto* known = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
   if (known == kPythonLayouts.end() || version >> 24 != 3) return fail(name, kSupported);
   if ((version & 0xf0) != 0xf0) return fail("a pre-release of " + name, kSupported);
-  if (exports.has("_Py_NegativeRefcount") || exports.has("_Py_ForgetReference"))
-    return fail(name + " in a debug build", kSupported);
+  if (exports.has("_Py_NegativeRefcount")) return fail(name + " in a debug build", kSupported);
   const auto layout = layout_of(exports, *known);
   if (!layout) return fail(name + " " + layout.error().cause, kSupported);
   return bl_target{.runtime = exports.offset_of("_PyRuntime"),

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <set>
 
+#include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "agent/commands/blame_feed.h"

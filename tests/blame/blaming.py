@@ -31,7 +31,7 @@ def tagged(tag):
 
 
 def place(entry):
-    return Path(entry["file"]).name, entry["line"]
+    return Path(entry.get("file", "")).name, entry.get("line")
 
 
 def run_stacks(folder, *command, flags=(), prefix=()):
