@@ -52,8 +52,8 @@ def test_a_cache_in_persistent_workers_found_from_one_of_them(cgroup):
 
 
 def test_a_disabled_collector_is_stated_as_a_fact(tmp_path):
-    command = job("conda", "no_gc", leak=MIB // 4, seconds=4)
-    summary, _ = run_stacks(tmp_path, *command, flags=["--memory-limit=2G", "--interval=100ms"])
+    command = job("conda", "no_gc", leak=MIB // 2, seconds=60)
+    summary, _ = run_stacks(tmp_path, *command, flags=["--memory-limit=640M", "--interval=100ms"])
     top = summary["blame"][0]
     assert place(top) == FILLED
     assert place(top["stack"][-2]) == line_with('{"image": filled(self.size)}', JOB)
@@ -71,8 +71,11 @@ def test_losses_kept_with_their_graphs(tmp_path):
 
 @pytest.mark.parametrize(("build", "method"), [("debian", "fork"), ("conda", "forkserver")])
 def test_kept_batches_count_where_the_trainer_receives_them(build, method, tmp_path):
-    command = job(build, "kept_batches", sample_bytes=MIB // 2, workers=1, start_method=method)
-    shm = 'mount -t tmpfs -o size=2G tmpfs /dev/shm && exec "$@"'
+    """The job ends when its /dev/shm is full."""
+    command = job(
+        build, "kept_batches", sample_bytes=MIB // 2, workers=1, start_method=method, seconds=60
+    )
+    shm = 'mount -t tmpfs -o size=256M tmpfs /dev/shm && exec "$@"'
     summary, _ = run_stacks(tmp_path, "unshare", "--mount", "sh", "-c", shm, "sh", *command)
     top = summary["blame"][0]
     (trainer,) = [p["pid"] for p in summary["processes"] if p["role"] == "trainer"]
