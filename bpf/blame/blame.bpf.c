@@ -83,7 +83,8 @@ static __always_inline struct walk* begin_walk(__u32 slot) {
 
 __noinline int keep_page(__u64 block, struct bl_page* page) {
   if (!page || is_thinned_out(block)) return 0;
-  if (bpf_map_update_elem(&pages, &block, page, BPF_ANY)) __sync_fetch_and_add(&lost_samples, 1);
+  struct bl_page value = *page;  // older verifiers take no argument as a map value
+  if (bpf_map_update_elem(&pages, &block, &value, BPF_ANY)) __sync_fetch_and_add(&lost_samples, 1);
   __u64 stack = page->made_by;
   __u64* made = bpf_map_lookup_elem(&sent, &stack);
   if (made) __sync_fetch_and_add(made, 1ULL << thinning);
