@@ -63,8 +63,8 @@ std::optional<Blame> BlameBook::add(const Snapshot& snapshot,
 void BlameBook::explain(DomainState& domain, const Occupants& occupants, int64_t now_ns) {
   Diagnosis& diagnosis = domain.diagnosis;
   if (diagnosis.cause == Cause::none) return;
-  for (auto newest = entries_.rbegin(); newest != entries_.rend(); ++newest) {
-    Entry& entry = *newest;
+  for (size_t left = entries_.size(); left > 0; --left) {
+    Entry& entry = entries_[left - 1];
     const auto bears = [&](const Member& member) {
       const ProcessSample& process = member.state->sample;
       return (!diagnosis.culprit || diagnosis.culprit->pid == process.key.pid) &&

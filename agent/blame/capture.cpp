@@ -10,8 +10,11 @@ namespace oomcast {
 namespace {
 
 constexpr int kListenMilliseconds = 50;
-constexpr int64_t kLeastGapNs = 100'000'000;
-constexpr int64_t kGapPerCost = 200;  // reading takes 0.5% of a processor at most
+
+// Reading takes 1% of a processor, or as much more as it takes to read each second.
+int64_t gap_after(int64_t cost_ns) {
+  return std::clamp<int64_t>(100 * cost_ns, 100'000'000, 1'000'000'000);
+}
 
 int64_t thread_time_ns() {
   timespec time{};
@@ -64,7 +67,7 @@ void Capture::run(const std::vector<int32_t>& pids, std::chrono::nanoseconds len
     if (more && monotonic_ns() < due) continue;
     const int64_t before = thread_time_ns();
     StackReading reading = (*probes)->read();
-    due = monotonic_ns() + std::max(kLeastGapNs, kGapPerCost * (thread_time_ns() - before));
+    due = monotonic_ns() + gap_after(thread_time_ns() - before);
     const std::lock_guard lock(mutex_);
     if (!fullest_ || reading.blame.all.total() >= fullest_->blame.all.total())
       fullest_ = std::move(reading);

@@ -68,6 +68,15 @@ Result<> set_target(const blame_bpf& skeleton, int32_t pid, const bl_target& tar
   return {};
 }
 
+// Those of its main thread, where the kernel lists them.
+void add_children(int32_t pid, std::vector<int32_t>& pids) {
+  const std::string listed =
+      read_file(fmt::format("/proc/{0}/task/{0}/children", pid)).value_or("");
+  for (const std::string_view word : split(listed, ' ')) {
+    if (const auto child = parse_number<int32_t>(word)) pids.push_back(*child);
+  }
+}
+
 }  // namespace
 
 int64_t monotonic_ns() {
@@ -82,7 +91,14 @@ Result<std::unique_ptr<StackProbes>> StackProbes::attach(std::span<const int32_t
   }
   probes->began_ns_ = monotonic_ns();
   Result<> last;
-  for (const int32_t pid : pids) last = probes->follow(pid);
+  // Loading takes a while, in which they may have started others.
+  for (std::vector<int32_t> left(pids.begin(), pids.end()); !left.empty();) {
+    const int32_t pid = left.back();
+    left.pop_back();
+    if (pid == getpid() || probes->processes_.contains(pid)) continue;
+    last = probes->follow(pid);
+    add_children(pid, left);
+  }
   if (probes->processes_.empty() && !last) return tl::unexpected(last.error());
   return probes;
 }
@@ -110,7 +126,7 @@ Result<> StackProbes::load() {
 Result<> StackProbes::follow(int32_t pid) {
   Process process{.began_ns = monotonic_ns()};
   look_for_interpreter(pid, process);
-  const auto followed = set_target(*skeleton_, pid, {}, BPF_NOEXIST);
+  auto followed = set_target(*skeleton_, pid, {}, BPF_NOEXIST);
   if (!followed && followed.error().code != EEXIST) return followed;
   processes_[pid] = process;
   return {};

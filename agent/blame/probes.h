@@ -14,7 +14,7 @@ namespace oomcast {
 
 class StackProbes {
  public:
-  // Follows these processes, and all that they start from now on.
+  // Follows these processes and their descendants, present and to come.
   static Result<std::unique_ptr<StackProbes>> attach(std::span<const int32_t> pids);
 
   // Takes in what the kernel sends, for that long at most. False once no process is left.

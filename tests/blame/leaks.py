@@ -4,6 +4,7 @@ import ctypes
 import gc
 import mmap
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -45,18 +46,23 @@ def in_thread():
 def mixed():
     """2 MiB a step in a generator, 1 MiB in a thread, and one copy of 32 MiB in a forked child."""
     inherited = bytearray(b"1") * (32 * MIB)  # tag: parent
-    if os.fork() == 0:
+    copied, tell = os.pipe()
+    child = os.fork()
+    if child == 0:
         gc.disable()
         for page in range(0, len(inherited), mmap.PAGESIZE):
             inherited[page] = 2  # tag: copy
-        list(steps())
-        os._exit(0)
+        os.write(tell, b"1")
+        signal.pause()
+    os.read(copied, 1)
     thread = threading.Thread(target=in_thread)
     thread.start()
     source = items()
     for _ in steps():
         kept.append(next(source))
     thread.join()
+    time.sleep(0.6)
+    os.kill(child, signal.SIGKILL)
     os.wait()
 
 
