@@ -191,7 +191,7 @@ class Writer {
         std::string(kCollectorGuess) +
         "against allocator fragmentation, preload tcmalloc or call malloc_trim.";
     const bool steps = forecast_.shape == Shape::staircase;
-    remedy(fmt::format("These look alike from outside; try in order: {}; {}; {}",
+    remedy(fmt::format("Several causes look alike from outside, so try in order: {}; {}; {}",
                        steps ? blocks : cache, steps ? cache : blocks, rest));
   }
 

@@ -117,8 +117,10 @@ Occupants Analyzer::track_processes(const Snapshot& snapshot,
 
   std::map<ProcessKey, ProcessTrack> tracks;
   const auto carry_over = [&](const ProcessSample& sample) -> ProcessTrack& {
-    tracks.insert(process_tracks_.extract(sample.key));
-    ProcessTrack& track = tracks[sample.key];
+    auto known = process_tracks_.extract(sample.key);
+    ProcessTrack& track = (known ? tracks.insert(tracks.end(), std::move(known))
+                                 : tracks.try_emplace(tracks.end(), sample.key))
+                              ->second;
     const bool copies_freed = !sample.facts.forked &&
                               (!sharing.contains(sample.key) || lost_a_child.contains(sample.key));
     track.add(to_seconds(time_ns_), sample, copies_freed);
@@ -126,24 +128,32 @@ Occupants Analyzer::track_processes(const Snapshot& snapshot,
   };
 
   Occupants everyone;
-  processes_.clear();
-  processes_.reserve(snapshot.processes.size());  // members point into it
+  // Members point into it. Writing over the last sample's entries reuses their strings.
+  processes_.resize(snapshot.processes.size());
+  everyone.members.reserve(processes_.size());
+  WorkloadState* workload = nullptr;
   for (size_t i = 0; i < snapshot.processes.size(); ++i) {
     const ProcessSample& sample = snapshot.processes[i];
     const Role role = identities[i].role;
-    WorkloadState& workload = workloads_[identities[i].workload];
-    workload.seen_ns = time_ns_;
-    workload.max_rss[role] = std::max(workload.max_rss[role], sample.memory.max_rss);
+    if (workload == nullptr || identities[i].workload != identities[i - 1].workload)
+      workload = &workloads_[identities[i].workload];
+    workload->seen_ns = time_ns_;
+    int64_t& max_rss = workload->max_rss[role];
+    max_rss = std::max(max_rss, sample.memory.max_rss);
     if (sample.end_ns) {
       ended_.push_back({.sample = sample, .identity = identities[i]});
       continue;
     }
     const ProcessTrack& track = carry_over(sample);
-    processes_.push_back({sample, identities[i], track.rss_trend()});
+    ProcessState& process = processes_[everyone.members.size()];
+    process.sample = sample;
+    process.identity = identities[i];
+    process.rss_trend = track.rss_trend();
     const bool is_main = role == Role::trainer || role == Role::launcher ||
                          (role == Role::other && !tracks.contains(sample.parent));
-    everyone.members.push_back({&processes_.back(), &track, is_main});
+    everyone.members.push_back({&process, &track, is_main});
   }
+  processes_.resize(everyone.members.size());
   neighbours_.clear();
   neighbours_.reserve(snapshot.neighbours.size());
   for (const ProcessSample& sample : snapshot.neighbours) {
@@ -160,6 +170,7 @@ std::vector<DomainState> Analyzer::track_domains(const Snapshot& snapshot,
   std::vector<DomainTrack*> tracks;
   for (const DomainSample& domain : snapshot.domains) {
     Occupants occupants;
+    occupants.members.reserve(everyone.members.size());
     const auto inside = [&](const Member& member) {
       return contains(domain, member.state->sample);
     };

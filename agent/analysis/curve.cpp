@@ -25,6 +25,7 @@ Line robust_line(std::span<const Dot> curve) {
   }
   Line line{.t = curve.back().t, .y = 0, .slope = median(std::move(values))};
   std::vector<double> levels;
+  levels.reserve(curve.size());
   for (const Dot& dot : curve) levels.push_back(dot.y - line.at(dot.t));
   line.y = median(std::move(levels));
   return line;

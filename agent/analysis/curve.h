@@ -1,6 +1,7 @@
 // Robust statistics on sampled curves.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <span>
 #include <vector>
@@ -26,6 +27,7 @@ template <typename Point, typename Value>
 Curve thin(std::span<const Point> points, size_t count, Value value) {
   Curve curve;
   if (points.empty()) return curve;
+  curve.reserve(std::min(count + 1, points.size()));
   const double first = points.front().t;
   const double stride = (points.back().t - first) / static_cast<double>(count - 1);
   double due = first;

@@ -133,10 +133,12 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
 
   double still_shared = 0;
   std::set<Workload> workloads;
+  const Workload* last = nullptr;
   for (const Member& member : occupants.members) {
     // A parent's copies are bounded by what its children share, which is counted with them.
     still_shared += member.track->still_shared();
-    workloads.insert(member.state->identity.workload);
+    const Workload& workload = member.state->identity.workload;
+    if (last == nullptr || workload != *last) last = &*workloads.insert(workload).first;
   }
   state_.workloads.assign(workloads.begin(), workloads.end());
   state_.thrashing = is_stuck(points(), sample);

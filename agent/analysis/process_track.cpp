@@ -32,6 +32,7 @@ void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed)
                  .cow = static_cast<float>(std::min(copied_, anon)),
                  .shmem = static_cast<float>(memory.shmem),
                  .page_tables = static_cast<float>(memory.page_tables)});
+  if (t >= refit_at_) fit_rss_trend(sample.key.pid);
 }
 
 ProcessPoint ProcessTrack::growth_since(double t, const ProcessSample& sample) const {
@@ -55,15 +56,17 @@ double ProcessTrack::still_shared() const {
 }
 
 // Over the later half of what was seen, which leaves start-up behind, and ten minutes at most.
-std::optional<Trend> ProcessTrack::rss_trend() const {
+void ProcessTrack::fit_rss_trend(int32_t pid) {
   constexpr size_t kFewest = 5;
   constexpr double kLongestWindow = 600;
   const auto points = history_.points();
-  if (points.size() < kFewest) return std::nullopt;
+  if (points.size() < kFewest) return;
   auto window = since(points, now().t - std::min((now().t - points.front().t) / 2, kLongestWindow));
   if (window.size() < kFewest) window = points.last(kFewest);
   const Curve curve = thin(window, 12, &ProcessPoint::rss);
-  return Trend{robust_line(curve).slope, monotonicity(curve)};
+  rss_trend_ = Trend{robust_line(curve).slope, monotonicity(curve)};
+  // A long window hardly moves in one sample. The PID spreads a job's refits over time.
+  refit_at_ = now().t + (now().t - window.front().t) * (0.1 + 0.01 * (pid % 8));
 }
 
 }  // namespace oomcast

@@ -44,12 +44,14 @@ class ProcessTrack {
   // Whether it took major faults since the sample before.
   [[nodiscard]] bool is_reading_files() const { return reading_files_; }
 
-  [[nodiscard]] std::optional<Trend> rss_trend() const;
+  [[nodiscard]] std::optional<Trend> rss_trend() const { return rss_trend_; }
 
   OOMCAST_FIELDS(history_, inherited_, counted_, copied_, max_rss_, unseen_peak_, major_faults_,
-                 reading_files_)
+                 reading_files_, rss_trend_, refit_at_)
 
  private:
+  void fit_rss_trend(int32_t pid);
+
   History<ProcessPoint, 8> history_;
   int64_t inherited_ = 0;
   int64_t counted_ = 0;
@@ -58,6 +60,8 @@ class ProcessTrack {
   int64_t unseen_peak_ = 0;
   int64_t major_faults_ = 0;
   bool reading_files_ = false;
+  std::optional<Trend> rss_trend_;
+  double refit_at_ = 0;
 };
 
 // A live process as the analysis of a domain sees it.

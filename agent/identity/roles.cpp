@@ -1,6 +1,7 @@
 #include "agent/identity/roles.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <set>
 
 #include "agent/base/text.h"
@@ -17,7 +18,7 @@ constexpr int64_t kSpawnedStartNs = 120'000'000'000;
 
 struct Node {
   const ProcessSample* sample = nullptr;
-  const Roster::Member* before = nullptr;
+  Roster::Member* before = nullptr;
   Node* parent = nullptr;
   Node* owner = nullptr;  // the nearest launcher, trainer or worker above it
   bool has_workers = false;
@@ -143,10 +144,10 @@ void found_workload(Node& node, const Workload& place, std::set<Workload>& taken
   }
 }
 
-std::vector<Node> link(const Snapshot& snapshot,
-                       const std::map<ProcessKey, Roster::Member>& before) {
+std::vector<Node> link(const Snapshot& snapshot, std::map<ProcessKey, Roster::Member>& before) {
   std::vector<Node> nodes(snapshot.processes.size());
-  std::map<ProcessKey, Node*> by_key;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::map<ProcessKey, Node*> by_key(&arena);
   for (size_t i = 0; i < nodes.size(); ++i) {
     Node& node = nodes[i];
     node.sample = &snapshot.processes[i];
@@ -156,7 +157,7 @@ std::vector<Node> link(const Snapshot& snapshot,
     if (const auto up = by_key.find(node.sample->parent); up != by_key.end()) {
       node.parent = up->second;
     }
-    by_key.emplace(node.sample->key, &node);
+    by_key.emplace_hint(by_key.end(), node.sample->key, &node);
   }
   std::for_each(nodes.rbegin(), nodes.rend(), [](const Node& node) {  // children before parents
     if (Node* above = requester(node)) {
@@ -190,11 +191,14 @@ std::vector<Identity> Roster::identify(const Snapshot& snapshot) {
   std::vector<Node> nodes = link(snapshot, members_);
   std::set<Workload> taken;
   for (const Node& node : nodes) {
-    if (node.before != nullptr && !node.sample->end_ns)
-      taken.insert(node.before->identity.workload);
+    if (node.before == nullptr || node.sample->end_ns) continue;
+    const bool as_its_parent =
+        node.parent != nullptr && !node.parent->sample->end_ns && node.before->founded_as.empty();
+    if (!as_its_parent) taken.insert(node.before->identity.workload);
   }
 
   std::vector<Identity> identities;
+  identities.reserve(nodes.size());
   std::vector<bool> keeps_slot;
   for (Node& node : nodes) {
     place(node, snapshot, taken);
@@ -206,8 +210,14 @@ std::vector<Identity> Roster::identify(const Snapshot& snapshot) {
 
   std::map<ProcessKey, Member> members;
   for (size_t i = 0; i < nodes.size(); ++i) {
+    const ProcessKey& key = nodes[i].sample->key;
     if (nodes[i].sample->end_ns) continue;
-    members[nodes[i].sample->key] = {identities[i], std::move(nodes[i].member.founded_as)};
+    Member& member =
+        (nodes[i].before != nullptr ? members.insert(members.end(), members_.extract(key))
+                                    : members.try_emplace(members.end(), key))
+            ->second;
+    if (!keeps_slot[i]) member.identity = identities[i];
+    member.founded_as = std::move(nodes[i].member.founded_as);
   }
   members_ = std::move(members);
   return identities;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory_resource>
 #include <set>
 
 #include "agent/base/file.h"
@@ -148,7 +149,8 @@ void Sampler::add_cgroups(const std::set<std::string>& cgroups, const KernelRead
 // One look per process tree and cgroup: a child shares its parent's mounts unless it is a new
 // container, and that has a new cgroup. A new program may also have unshared them.
 void Sampler::add_shm(Snapshot& snapshot) const {
-  std::map<ProcessKey, const ProcessSample*> seen;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::map<ProcessKey, const ProcessSample*> seen(&arena);
   std::set<uint64_t> devices;
   for (ProcessSample& process : snapshot.processes) {
     const auto parent = seen.find(process.parent);
@@ -159,7 +161,7 @@ void Sampler::add_shm(Snapshot& snapshot) const {
       process.shm_id = shm->id;
       if (devices.insert(shm->id).second) snapshot.domains.push_back(*shm);
     }
-    if (process.shm_id != 0) seen.emplace(process.key, &process);
+    if (process.shm_id != 0) seen.emplace_hint(seen.end(), process.key, &process);
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
 #include <vector>
 
 #include "agent/base/error.h"
@@ -33,8 +32,8 @@ class Source {
 
   virtual Result<KernelReading> read() = 0;
 
-  // These get exact figures from now on.
-  virtual void watch(const std::set<int32_t>& pids) = 0;
+  // These get exact figures from now on. They come in order.
+  virtual void watch(const std::vector<int32_t>& pids) = 0;
 
   [[nodiscard]] virtual SourceHealth health() const = 0;
 

@@ -38,7 +38,9 @@ WatchList::Entry& WatchList::absorb(const TaskReading& task) {
   auto [found, is_new] = entries_.try_emplace(task.sample.key);
   Entry& entry = found->second;
   if (!is_new && task.exec_id < entry.task.exec_id) return entry;  // overtaken by the last table
-  const TaskReading old = std::exchange(entry.task, task);
+  std::swap(replaced_, entry.task);
+  entry.task = task;
+  const TaskReading& old = replaced_;
   ProcessSample& now = entry.task.sample;
   if (options_.match && !entry.matched && (is_new || now.facts.comm != old.sample.facts.comm)) {
     entry.matched = std::regex_search(now.facts.comm, *options_.match);
@@ -111,8 +113,10 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
   std::vector<Entry*> by_age;  // so parents come before their children
   by_age.reserve(entries_.size());
   for (auto& [key, entry] : entries_) by_age.push_back(&entry);
-  std::ranges::stable_sort(by_age, {}, [](const Entry* e) { return e->task.sample.key.start_ns; });
+  const auto start = [](const Entry* entry) { return entry->task.sample.key.start_ns; };
+  if (!std::ranges::is_sorted(by_age, {}, start)) std::ranges::stable_sort(by_age, {}, start);
 
+  snapshot.processes.reserve(by_age.size());
   auto count = std::ranges::count_if(by_age, &Entry::watched);
   for (Entry* entry : by_age) {
     ProcessSample& sample = entry->task.sample;
@@ -166,10 +170,10 @@ bool WatchList::is_watched(const ProcessKey& key) const {
   return found != entries_.end() && found->second.watched;
 }
 
-std::set<int32_t> WatchList::live_pids() const {
-  std::set<int32_t> pids;
+std::vector<int32_t> WatchList::live_pids() const {
+  std::vector<int32_t> pids;
   for (const auto& [key, entry] : entries_) {
-    if (entry.watched) pids.insert(key.pid);
+    if (entry.watched) pids.push_back(key.pid);
   }
   return pids;
 }

@@ -35,7 +35,7 @@ class WatchList {
   void add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) const;
 
   [[nodiscard]] bool is_watched(const ProcessKey& key) const;
-  [[nodiscard]] std::set<int32_t> live_pids() const;
+  [[nodiscard]] std::vector<int32_t> live_pids() const;  // in order
 
  private:
   struct Entry {
@@ -58,7 +58,8 @@ class WatchList {
   WatchOptions options_;
   std::map<ProcessKey, Entry> entries_;
   std::map<ProcessKey, Entry>
-      ended_;  // kept for a few samples, in which late news of it is ignored
+      ended_;             // kept for a few samples, in which late news of it is ignored
+  TaskReading replaced_;  // kept for the room in its strings
   bool warned_of_access_ = false;
 };
 

@@ -19,7 +19,7 @@ agent:
   # Also watch processes whose name matches this regular expression.
   match: ""
   logLevel: info
-  # More flags of `oomcast agent`, such as ["--disable-hook=sys_exit"].
+  # More flags of `oomcast agent`, such as ["--disable-hook=mappings"].
   extraArgs: []
 
 kubernetes:

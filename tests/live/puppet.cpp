@@ -43,6 +43,10 @@ class Puppet {
         {"mappings", [&] { mappings(number()); }},
         {"leak", [&] { leak(number()); }},
         {"storm", [&] { storm(number()); }},
+        {"renames",
+         [&] {
+           for (size_t left = number(); left > 0; --left) prctl(PR_SET_NAME, "puppet");
+         }},
         {"fork", [&] { fork_until_end(); }},
         {"end", [] { _exit(0); }},
         {"wait", [] { wait(nullptr); }},

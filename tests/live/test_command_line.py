@@ -44,7 +44,7 @@ def test_help_and_version():
         (["agent", "--listen", "localhost:99999"], ["--listen", "HOST:PORT"]),
         (["agent", "--match", "(("], ["--match", "regular expression"]),
         (["agent", "--max-series", "-1"], ["--max-series", "whole number"]),
-        (["agent", "--disable-hook", "x"], ["'x'", "mappings"]),
+        (["agent", "--disable-hook", "x"], ["'x'", "sys_exit"]),
         (["agent", "--config", "/nonexistent"], ["/nonexistent", "No such file"]),
         (["replay"], ["FILE"]),
     ],

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "agent/base/file.h"
@@ -156,7 +157,9 @@ Result<std::vector<TaskReading>> Probes::read_table() {
 
   cgroup_paths_.clear();
   std::vector<TaskReading> table;
-  std::unordered_set<int32_t> listed;
+  table.reserve(data->size() / kRowHeader);
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_set<int32_t> listed(table.capacity(), &arena);
   oc_table_row row;
   for (std::string_view rest = *data; rest.size() >= kRowHeader;) {
     std::memcpy(&row, rest.data(), kRowHeader);
@@ -184,20 +187,23 @@ Result<KernelReading> Probes::read() {
   return std::exchange(pending_, {});
 }
 
-void Probes::watch(const std::set<int32_t>& pids) {
+void Probes::watch(const std::vector<int32_t>& pids) {
   const int map = bpf_map__fd(hooks_.skeleton->maps.watched);
-  std::erase_if(watched_, [&](int32_t pid) {
-    return !pids.contains(pid) && bpf_map_delete_elem(map, &pid) == 0;
-  });
+  if (pids == watched_) return;
+  for (const int32_t pid : watched_) {
+    if (!std::ranges::binary_search(pids, pid)) bpf_map_delete_elem(map, &pid);
+  }
   const uint8_t present = 1;
+  std::vector<int32_t> now;
   for (const int32_t pid : pids) {
-    if (watched_.contains(pid)) continue;
-    if (bpf_map_update_elem(map, &pid, &present, BPF_ANY) == 0) {
-      watched_.insert(pid);
+    if (std::ranges::binary_search(watched_, pid) ||
+        bpf_map_update_elem(map, &pid, &present, BPF_ANY) == 0) {
+      now.push_back(pid);
     } else {
       ++failed_updates_;  // tried again at the next sample
     }
   }
+  watched_ = std::move(now);
 }
 
 int64_t Probes::map_bytes() const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -22,7 +21,7 @@ class Probes : public Source {
   ~Probes() override;
 
   Result<KernelReading> read() override;
-  void watch(const std::set<int32_t>& pids) override;
+  void watch(const std::vector<int32_t>& pids) override;
   [[nodiscard]] SourceHealth health() const override;
   [[nodiscard]] int event_fd() const override;
   bool drain() override;
@@ -45,7 +44,7 @@ class Probes : public Source {
   ring_buffer* rings_ = nullptr;
   KernelReading pending_;
   std::unordered_map<uint64_t, std::string> cgroup_paths_;
-  std::set<int32_t> watched_;
+  std::vector<int32_t> watched_;
   int64_t failed_updates_ = 0;
 };
 

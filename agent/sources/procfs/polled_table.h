@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "agent/sources/procfs/cow_estimate.h"
 #include "agent/sources/procfs/task_files.h"
@@ -17,7 +18,7 @@ class PolledTable : public Source {
 
   // Its events are the processes that have gone since the last reading. It sees no kills.
   Result<KernelReading> read() override;
-  void watch(const std::set<int32_t>& pids) override { watched_ = pids; }
+  void watch(const std::vector<int32_t>& pids) override { watched_ = {pids.begin(), pids.end()}; }
   [[nodiscard]] SourceHealth health() const override;
 
  private:

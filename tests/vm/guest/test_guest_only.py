@@ -149,3 +149,35 @@ def test_a_group_kill_takes_oomcast_run_but_not_its_report(own_cgroup, tmp_path)
     (kill,) = replay(recording, "--kills")
     assert (kill["witness"], kill["cgroup"]) == ("silence", cgroup.path)
     assert kill["victim"]["comm"] == "puppet"
+
+
+def test_a_fork_storm_that_reuses_pids_and_overflows_the_ring(cgroup, tmp_path):
+    limit = Path("/proc/sys/kernel/pid_max")
+    usual = limit.read_text()
+    with Agent(tmp_path, interval="1s") as agent:
+        puppet = Puppet(cgroup, "fork pause end wait renames 12000 storm 400 fork pause end wait")
+        first = puppet.paused()
+        agent.process_of(first)
+        agent.process.send_signal(signal.SIGSTOP)
+        limit.write_text(str(max(first, 300) + 100))  # PIDs go round, from 300
+        second = puppet.advance(first)
+        limit.write_text(usual)
+        agent.process.send_signal(signal.SIGCONT)
+        assert agent.pids_in(cgroup) == {puppet.pid, second}
+        assert agent.metric("lost_events_total", ring="lifecycle") > 0
+
+
+def test_the_agent_answers_while_the_host_thrashes(agent, cgroup, disk_file):
+    def available():
+        return int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]) >> 10
+
+    reader = Puppet(cgroup, f"map-file {disk_file(96 * MIB)} pause " + "read " * 10000)
+    reader.paused()
+    Puppet(cgroup, f"alloc {available() - 24} pause").paused()
+    reader.resume()
+    pages = 96 * MIB // 4096
+
+    def rereads():
+        return agent.process_of(reader.pid)["major_faults"] > pages
+
+    assert eventually(rereads, "the file to be read a second time") and agent.get("/healthz")
