@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "exporters/labels.h"
@@ -11,6 +13,18 @@ namespace {
 
 // Under this, a further "it has halved" is of no use to anyone.
 constexpr double kShortestReminder = 10;
+
+// A container with its pod's limit, or a step with its job's, has nothing to add.
+bool repeats_a_wider_one(const DomainState& domain, const NodeState& state) {
+  const DomainSample& inner = domain.sample;
+  return inner.kind == DomainKind::cgroup &&
+         std::ranges::any_of(state.domains, [&](const DomainState& wider) {
+           const DomainSample& outer = wider.sample;
+           return outer.kind == DomainKind::cgroup && outer.limit == inner.limit &&
+                  outer.cgroup != inner.cgroup && is_within(inner.cgroup, outer.cgroup) &&
+                  wider.workloads == domain.workloads;
+         });
+}
 
 }  // namespace
 
@@ -70,6 +84,7 @@ std::vector<Message> Narrator::tell(const NodeState& state) {
 
   std::map<std::string, Told> told;
   for (const DomainState& domain : state.domains) {
+    if ((domain.thrashing || domain.forecast.kill) && repeats_a_wider_one(domain, state)) continue;
     const std::string key =
         domain.sample.cgroup + device_name(domain.sample) + (domain.sample.advisory ? "\n" : "");
     const std::string name = one_job_ ? short_name(domain.sample) : domain_name(domain);

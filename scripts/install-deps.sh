@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a job needs on Debian or Ubuntu. Usage: install-deps.sh build|demo|test|bench|lint...
+# Installs what a job needs on Debian or Ubuntu. Usage: install-deps.sh build|demo|test|cluster|deep|bench|lint...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
@@ -67,7 +67,7 @@ conda_install() {
 for_build() {
   apt_install g++ make cmake pkg-config clang llvm libbpf-dev prometheus-cpp-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev libtomlplusplus-dev \
-    libmicrohttpd-dev libelf-dev libzstd-dev zlib1g-dev libjs-dygraphs
+    libmicrohttpd-dev libelf-dev libzstd-dev zlib1g-dev libjs-dygraphs dpkg-dev file
   apt_install_one_of libcurl4-openssl-dev libcurl4-gnutls-dev
   apt_install_one_of bpftool linux-tools-generic
 }
@@ -86,7 +86,7 @@ for_demo() {
 
 for_test() {
   apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
-    busybox-static qemu-system-x86 prometheus-alertmanager libclang-rt-dev
+    busybox-static qemu-system-x86 prometheus-alertmanager systemd openssl
   apt_install python3-pyte bash-completion zsh fish mandoc
   apt_install python3-yaml
   command -v npm >/dev/null || apt_install nodejs npm
@@ -111,6 +111,14 @@ for_test() {
     echo "micromamba is missing or failed, so the tests on PyTorch 2 will be skipped" >&2
 }
 
+for_cluster() {
+  apt_install buildah debootstrap dbus git
+}
+
+for_deep() {
+  apt_install libclang-rt-dev
+}
+
 for_bench() {
   apt_install prometheus-process-exporter
 }
@@ -122,8 +130,8 @@ for_lint() {
 }
 
 command -v apt-get >/dev/null || die "this script knows apt only; docs/platforms.md lists the packages"
-(($# > 0)) || die "usage: $0 build|demo|test|bench|lint..."
+(($# > 0)) || die "usage: $0 build|demo|test|cluster|deep|bench|lint..."
 for job in "$@"; do
-  declare -F "for_$job" >/dev/null || die "unknown job '$job'; choose from build, demo, test, bench, lint"
+  declare -F "for_$job" >/dev/null || die "unknown job '$job'; choose from build, demo, test, cluster, deep, bench, lint"
   "for_$job"
 done

@@ -15,3 +15,17 @@ add_executable(simulate_run report/simulate_run.cpp)
 target_link_libraries(simulate_run PRIVATE oomcast_analysis oomcast_storage)
 
 add_executable(loops bench/loops.cpp)
+
+# Built with clang by scripts/test-deep.sh, from the parsers alone. Their sources are compiled in
+# only then, so that clang-tidy sees each file once.
+set(parsers base/file base/text base/units identity/placement sources/cgroupfs/mount
+            sources/procfs/command_line sources/procfs/counters sources/procfs/task_files
+            storage/frames storage/recording)
+list(TRANSFORM parsers REPLACE "(.+)" "../agent/\\1.cpp")
+add_executable(fuzz EXCLUDE_FROM_ALL fuzz.cpp)
+if(OOMCAST_SANITIZE MATCHES fuzzer)
+  target_sources(fuzz PRIVATE ${parsers})
+endif()
+target_include_directories(fuzz PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzz PRIVATE fmt::fmt tl::expected PkgConfig::zstd ZLIB::ZLIB)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -1,6 +1,7 @@
 #include "agent/analysis/precedence.h"
 
 #include <algorithm>
+#include <set>
 
 namespace oomcast {
 namespace {
@@ -20,18 +21,33 @@ bool is_inside(const DomainSample& inner, const DomainSample& outer) {
 bool is_shielded(const DomainState& outer, const std::vector<DomainState>& domains) {
   std::vector<const DomainState*> tighter;
   for (const DomainState& inner : domains) {
-    if (is_inside(inner.sample, outer.sample) && headroom(inner) < headroom(outer)) {
+    // A pod and its container, or a job and its step, often have one limit: either may be what
+    // kills.
+    const bool alike = inner.sample.capacity() == outer.sample.capacity();
+    if (is_inside(inner.sample, outer.sample) && !alike && headroom(inner) < headroom(outer)) {
       tighter.push_back(&inner);
     }
   }
   double rate = 0;
   double room = 0;
+  double all_room = 0;
+  std::set<Workload> held;
   for (const DomainState* inner : tighter) {
     const auto holds_it = [&](auto* other) { return is_inside(inner->sample, other->sample); };
-    if (inner->forecast.bytes_per_second <= 0 || std::ranges::any_of(tighter, holds_it)) continue;
+    if (std::ranges::any_of(tighter, holds_it)) continue;
+    all_room += headroom(*inner);
+    held.insert(inner->workloads.begin(), inner->workloads.end());
+    if (inner->forecast.bytes_per_second <= 0) continue;
     rate += inner->forecast.bytes_per_second;
     room += headroom(*inner);
   }
+  // A job that is starting has no trend of its own yet, though the host has.
+  const Cause cause = outer.diagnosis.cause;
+  const bool by_jobs =
+      cause == Cause::cow || cause == Cause::worker_growth || cause == Cause::main_growth;
+  if (by_jobs && !held.empty() && held.size() == outer.workloads.size() &&
+      all_room < headroom(outer))
+    return true;
   return rate > 0.7 * outer.forecast.bytes_per_second && room < headroom(outer);
 }
 

@@ -2,6 +2,7 @@
 
 #include "agent/identity/placement.h"
 #include "agent/kubernetes/pods.h"
+#include "exporters/messages.h"
 #include "exporters/metrics.h"
 #include "exporters/pod_events.h"
 #include "support.h"
@@ -129,6 +130,24 @@ TEST_CASE("a pod hears of a forecast a few times, and of its end once") {
   CHECK(reasons({[](double t) { return Usage{.workers = std::min(t, 200.0)}; }}, 600) ==
         Reasons{"OOMKillPredicted", "OOMKillAverted"});
   CHECK(reasons({[](double t) { return Usage{.workers = 4 * std::min(t, 10.0)}; }}, 200).empty());
+}
+
+TEST_CASE("a pod and a container with one limit are both forecast, and told of once") {
+  const Job job{[](double t) { return Usage{.workers = 10 * t}; }};
+  Analyzer analyzer;
+  Narrator narrator;
+  size_t lines = 0;
+  for (int t = 0; t < 30; ++t) {
+    Snapshot snapshot = in_pod(job.at(t));
+    DomainSample pod = snapshot.domains.front();
+    pod.cgroup.resize(pod.cgroup.rfind('/'));
+    pod.anon += t % 2 == 0 ? 4096 : -4096;  // the two are not read at one instant
+    snapshot.domains.push_back(pod);
+    const NodeState state = analyzer.add(snapshot);
+    lines += narrator.tell(state).size();
+    if (t > 10) CHECK((state.domains[0].forecast.kill && state.domains[1].forecast.kill));
+  }
+  CHECK(lines == 1);
 }
 
 TEST_CASE("a storm of kills is rate-limited, and a group kill is one Event") {

@@ -53,7 +53,8 @@ std::optional<DomainSample> Procfs::read_shm(int32_t pid) const {
   // A link at /dev/shm must resolve inside the job's root, not the agent's.
   open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT};
   Fd shm(static_cast<int>(syscall(SYS_openat2, root.get(), "dev/shm", &how, sizeof(how))));
-  if (!shm && errno == ENOSYS)
+  if (!shm && (errno == ENOSYS || errno == EPERM))  // an old kernel, or a seccomp filter
+
     shm = Fd(openat(root.get(), "dev/shm", O_PATH | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
   struct statfs space {};
   struct stat node {};

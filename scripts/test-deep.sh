@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# The checks that need builds of their own, which CI has no time for.
+# Usage: test-deep.sh [fuzz] [threads]; both by default. FUZZ_SECONDS is 120 unless set.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+
+check_fuzz() {
+  build build-fuzz fuzz -DOOMCAST_TESTS=ON -DCMAKE_CXX_COMPILER=clang++ \
+    -DOOMCAST_SANITIZE=fuzzer-no-link,address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1
+  local corpus=build-fuzz/corpus parser=0 file
+  mkdir -p "$corpus"
+  # Real files to start from, in the order of the parsers in tests/fuzz.cpp.
+  for file in /proc/self/{stat,status,smaps_rollup,cgroup} /proc/meminfo /proc/self/cmdline \
+    /dev/null /proc/self/{mountinfo,cgroup} /dev/null /dev/null /dev/null /dev/null \
+    tests/replay/formats/v1/recording.oomcast; do
+    { printf '%b' "\\x$(printf %02x "$parser")" && cat "$file"; } >"$corpus/seed-$((parser++))"
+  done
+  build-fuzz/tests/fuzz "$corpus" -artifact_prefix=build-fuzz/ -max_len=8192 -verbosity=0 \
+    -print_final_stats=1 "-max_total_time=${FUZZ_SECONDS:-120}"
+}
+
+# A race makes the agent exit with 66, which fails the test that started it.
+check_threads() {
+  build build-tsan all -DOOMCAST_TESTS=ON -DOOMCAST_SANITIZE=thread -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_CXX_FLAGS=-Og
+  as_root env OOMCAST_BUILD="$PWD/build-tsan" setarch --addr-no-randomize /usr/bin/python3 -B -m pytest \
+    tests/live/test_{exporters,kills}.py tests/deploy/test_api_server.py
+}
+
+checks=${*:-fuzz threads}
+scripts/install-deps.sh build test deep
+for check in $checks; do
+  declare -F "check_$check" >/dev/null || die "unknown check '$check'; choose from fuzz, threads"
+  "check_$check"
+done

@@ -1,0 +1,55 @@
+// libFuzzer's entry to every parser written here. The first byte picks one.
+#include <sys/mman.h>
+
+#include <array>
+#include <functional>
+
+#include "agent/analysis/analyzer.h"
+#include "agent/base/text.h"
+#include "agent/base/units.h"
+#include "agent/identity/placement.h"
+#include "agent/sources/cgroupfs/mount.h"
+#include "agent/sources/procfs/command_line.h"
+#include "agent/sources/procfs/counters.h"
+#include "agent/sources/procfs/task_files.h"
+#include "agent/storage/codec.h"
+#include "agent/storage/recording.h"
+
+namespace oomcast {
+namespace {
+
+void read_recording(std::string_view bytes) {
+  const Fd file(memfd_create("recording", 0));
+  if (!write_all(file.get(), bytes)) return;
+  auto reader = FrameReader::open("/proc/self/fd/" + std::to_string(file.get()), kRecordingFormat);
+  while (reader && read_entry(*reader).value_or(std::nullopt)) {
+  }
+}
+
+void parse(uint8_t which, std::string_view text) {
+  ProcessFacts facts;
+  const std::array<std::function<void()>, 14> parsers{
+      [&] { parse_stat(text); },
+      [&] { parse_status(text); },
+      [&] { parse_shared_anon(text, 4096); },
+      [&] { parse_memory_cgroup(text); },
+      [&] { static_cast<void>(Counters::parse(text)); },
+      [&] { parse_command_line(text); },
+      [&] { apply_environment(text, facts); },
+      [&] { static_cast<void>(find_memory_mount(text).value_or(MemoryMount{}).folder_of(text)); },
+      [&] { ids_in_cgroup(text); },
+      [&] { static_cast<void>(parse_size(text)), static_cast<void>(parse_duration(text)); },
+      [&] { printable(text); },
+      [&] { static_cast<void>(decode<Snapshot>(text)); },
+      [&] { static_cast<void>(decode<Analyzer>(text)); },
+      [&] { read_recording(text); }};
+  parsers.at(which % parsers.size())();
+}
+
+}  // namespace
+}  // namespace oomcast
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size > 0) oomcast::parse(data[0], {reinterpret_cast<const char*>(data) + 1, size - 1});
+  return 0;
+}
