@@ -42,7 +42,7 @@ Result<std::unique_ptr<Probes>> open_probes(const SamplerOptions& options, bool 
   return check_privileges().and_then(check_pid_namespace).and_then([&] {
     return Probes::open({.memory_on_v2 = memory_on_v2,
                          .max_watched = static_cast<uint32_t>(options.watch.max_processes),
-                         .exact_cow = options.exact_cow,
+                         .fault_budget = options.fault_budget,
                          .disabled = options.disabled_hooks});
   });
 }

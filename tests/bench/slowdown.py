@@ -61,20 +61,21 @@ def row(what, target, result):
 def loops(own, folder, pairs):
     """At an interval of 100 ms, so that a spell of one second holds a whole round of sampling."""
     cases = [
-        ("watched", "fault", 0.05, "sampled"),
-        ("watched", "cow", 0.05, "sampled"),
-        ("other", "fault", 0.02, "sampled"),
-        ("other", "syscall", 0.02, "exact"),
-        ("watched", "fault", None, "exact"),
-        ("watched", "cow", None, "exact"),
+        ("watched", "fault", 0.05),
+        ("watched", "cow", 0.05),
+        ("other", "fault", 0.02),
+        ("other", "syscall", 0.02),
+        ("watched", "fault", None),
+        ("watched", "cow", None),
     ]
-    for name, kind, target, counts in cases:
+    for name, kind, target in cases:
 
         @contextlib.contextmanager
-        def with_agent(target=target, counts=counts):
-            with Agent(folder, *([] if target else ["--cow", "exact"]), match="^watched") as agent:
-                if counts == "sampled":
-                    eventually(lambda: agent.metric("cow_sampled"), "the budget to run out")
+        def with_agent(target=target, kind=kind):
+            flags = [] if target else ["--fault-budget", "4000000"]
+            with Agent(folder, *flags, match="^watched") as agent:
+                settled = time.monotonic() + (2 if target and kind != "syscall" else 0)
+                eventually(lambda: agent.metric("cow_sampled") or time.monotonic() > settled, "2 s")
                 assert agent.metric("watched_processes") > 0
                 yield
 
@@ -84,7 +85,7 @@ def loops(own, folder, pairs):
                 result = compare(Load(cgroup, LOOPS, name, kind), pairs, 1, with_agent)
                 idle.kill()
         who = "watched" if name == "watched" else "unwatched"
-        yield row(f"{kind} loop, {who}" + ("" if target else ", `--cow exact`"), target, result)
+        yield row(f"{kind} loop, {who}" + ("" if target else ", counted exactly"), target, result)
 
 
 def loader(own, folder, pairs):

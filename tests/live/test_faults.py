@@ -17,10 +17,19 @@ from harness import BUILD, MIB, PUPPET, Agent, Puppet, eventually, replay
 pytestmark = pytest.mark.host_only
 
 CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE = 2, 19
+BPFTOOL = (BUILD / "CMakeCache.txt").read_text().split("BPFTOOL:FILEPATH=")[1].split("\n")[0]
 
 
 def status_field(path, name):
     return Path(path).read_text().split(name + ":")[1].split()[0]
+
+
+def programs_of(pid):
+    found = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(OSError, IndexError):  # closed meanwhile, or no BPF program
+            found.append(status_field(path, "prog_id"))
+    return found
 
 
 def test_a_burst_of_kills_reports_every_victim_once(own_cgroup, tmp_path):
@@ -51,7 +60,8 @@ def test_processes_and_cgroups_that_vanish_move_and_exec(own_cgroup, tmp_path, s
         mover.paused()
         for _ in range(60):
             with own_cgroup.child(64 * MIB) as passing:
-                brief = Puppet(passing, "fork exec alloc 4 end storm 20 exec alloc 8 pause")
+                brief = Puppet(passing, "pause fork exec alloc 4 end storm 20 exec alloc 8 pause")
+                brief.resume(brief.paused())
                 passing.write("cgroup.procs", mover.pid)
                 time.sleep(rng.uniform(0, 0.03))
                 home.write("cgroup.procs", mover.pid)
@@ -76,11 +86,7 @@ def test_a_sigkill_at_any_moment_loses_nothing_stored(own_cgroup, tmp_path):
                 assert "warning" not in agent.log().split("listening")[0]
                 served = {report["id"]: report for report in agent.kills()}
                 assert stored.items() <= served.items()
-                programs = [
-                    status_field(path, "prog_id")
-                    for path in Path(f"/proc/{agent.process.pid}/fdinfo").iterdir()
-                    if "prog_id" in path.read_text()
-                ]
+                programs = programs_of(agent.process.pid)
                 subprocess.run(killer)
                 eventually(lambda: len(agent.kills()) > len(served), "a report")  # noqa: B023
                 stored = {report["id"]: report for report in agent.kills()}
@@ -93,7 +99,7 @@ def test_a_sigkill_at_any_moment_loses_nothing_stored(own_cgroup, tmp_path):
     assert all(json.loads(path.read_text()) for path in agent.state.glob("kills/*.json"))
 
     def loaded():
-        listing = json.loads(subprocess.check_output(["/usr/sbin/bpftool", "-j", "prog"]))
+        listing = json.loads(subprocess.check_output([BPFTOOL, "-j", "prog"]))
         return {str(program["id"]) for program in listing}
 
     assert programs and eventually(lambda: not loaded() & set(programs), "the probes to go")
@@ -116,8 +122,8 @@ def test_a_disk_that_turns_read_only(own_cgroup, tmp_path):
 
 def test_stalled_slow_and_oversized_requests(own_cgroup, cgroup, tmp_path):
     with Agent(tmp_path) as agent, contextlib.ExitStack() as stack:
-        Puppet(cgroup, "fork pause end " * 400 + "pause")
-        eventually(lambda: agent.metric("watched_processes") > 400, "the processes")
+        Puppet(cgroup, "fork pause end " * 700 + "pause")
+        eventually(lambda: agent.metric("watched_processes") > 700, "the processes")
         address = urlsplit(agent.url)
 
         def client(request):
@@ -134,7 +140,8 @@ def test_stalled_slow_and_oversized_requests(own_cgroup, cgroup, tmp_path):
         before, size = resident(), len(agent.get("/metrics"))
         for _ in range(100):
             client(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 8)  # and reads nothing
-        assert agent.fresh() and 48 * size > 40 * MIB > resident() - before
+        agent.get("/healthz")
+        assert resident() - before < 40 * MIB < 48 * size
         oldest = client(b"GET /metr")
         for _ in range(100):
             client(b"GET /metr")
@@ -157,7 +164,7 @@ def test_every_thread_keeps_only_what_reading_other_processes_takes(agent):
 
 
 def test_cow_is_sampled_while_a_process_faults_very_fast_and_exact_again_after(cgroup, tmp_path):
-    with Agent(tmp_path, interval="50ms") as agent:
+    with Agent(tmp_path, "--fault-budget", "15000", interval="50ms") as agent:
         idle = Puppet(cgroup, "alloc 64 fork write pause end wait").paused()
         exact = agent.process_of(idle)["cow_copied_bytes"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

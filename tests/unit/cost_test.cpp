@@ -7,7 +7,7 @@ namespace oomcast::test {
 
 TEST_CASE("a burst of faults is counted exactly, and a flood one interval in ten") {
   for (const int64_t rate : {200'000, 2'000'000}) {
-    FaultBudget budget(true, 4096);
+    FaultBudget budget(250'000, 4096);
     ProcessSample process{.key = {7, 1}, .cow_copied = 0};
     int counted = 0;
     ProcessSample told;

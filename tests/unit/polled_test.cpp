@@ -100,7 +100,8 @@ TEST_CASE("a counted kill goes to the worst process that left, and to the fulles
 
 TEST_CASE("a full cgroup that vanishes is given the kill that the host counted") {
   for (const int64_t used : {10, 95}) {
-    const Scratch tree({{"a/memory.oom_control", "oom_kill 0\n"}});
+    const Scratch tree;
+    tree.write("a/memory.oom_control", "oom_kill 0\n");
     KillCounters counters({.folder = tree.path});
     counters.update({"/a"}, {}, {.domains = {{.cgroup = "/a", .limit = 100, .anon = used}}}, 5);
     std::filesystem::remove_all(tree.path / "a");

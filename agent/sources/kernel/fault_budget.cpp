@@ -5,10 +5,7 @@
 namespace oomcast {
 namespace {
 
-// Of one process: a fresh GiB every second, after a first 2 GiB at any speed. The hooks take about
-// 1% of its time at this rate.
-constexpr double kFaultsPerSecond = 250'000;
-constexpr double kBurst = 500'000;
+constexpr double kBurstSeconds = 2;
 constexpr int kIntervalsSkipped = 9;
 constexpr int64_t kFewestForAShare = 64;
 constexpr double kFewestUnseen = 256;  // can add a MiB at most: not worth calling an estimate
@@ -51,7 +48,7 @@ int64_t FaultBudget::settle(ProcessSample& process) {
 }
 
 void FaultBudget::update(double now, KernelReading& reading) {
-  if (!enforced_) return;
+  if (per_second_ == 0) return;
   ++readings_;
   int64_t most = 0;
   for (TaskReading& event : reading.events) most = std::max(most, settle(event.sample));
@@ -64,9 +61,9 @@ void FaultBudget::update(double now, KernelReading& reading) {
 }
 
 void FaultBudget::plan(double seconds, int64_t most_faults) {
-  debt_ = std::clamp(debt_ + static_cast<double>(most_faults) - kFaultsPerSecond * seconds, 0.0,
-                     kBurst);
-  sampling_ = sampling_ ? debt_ > kBurst / 2 : debt_ == kBurst;
+  const double burst = kBurstSeconds * per_second_;
+  debt_ = std::clamp(debt_ + static_cast<double>(most_faults) - per_second_ * seconds, 0.0, burst);
+  sampling_ = sampling_ ? debt_ > burst / 2 : debt_ == burst;
   skipped_ = counting_ ? 0 : skipped_ + 1;
   counting_ = !sampling_ || skipped_ >= kIntervalsSkipped;
 }

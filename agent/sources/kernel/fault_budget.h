@@ -14,9 +14,9 @@ namespace oomcast {
 
 class FaultBudget {
  public:
-  // Unless `enforced`, the hooks always count.
-  FaultBudget(bool enforced, int64_t page_size)
-      : enforced_(enforced), page_size_(static_cast<double>(page_size)) {}
+  // `per_second` is for each process. With 0, the hooks always count.
+  FaultBudget(size_t per_second, int64_t page_size)
+      : per_second_(static_cast<double>(per_second)), page_size_(static_cast<double>(page_size)) {}
 
   // Adds the estimated copies to `reading`, and plans the interval that begins at `now`.
   void update(double now, KernelReading& reading);
@@ -42,7 +42,7 @@ class FaultBudget {
   int64_t settle(ProcessSample& process);
   void plan(double seconds, int64_t most_faults);
 
-  bool enforced_;
+  double per_second_;
   double page_size_;
   std::map<ProcessKey, Account> accounts_;
   int64_t readings_ = 0;

@@ -44,7 +44,7 @@ bool ran_out_in_cgroup(const oc_kill& kill) {
 Result<std::unique_ptr<Probes>> Probes::open(const HookOptions& options) {
   auto hooks = attach_hooks(options);
   if (!hooks) return tl::unexpected(hooks.error());
-  auto probes = std::make_unique<Probes>(std::move(*hooks), options.exact_cow);
+  auto probes = std::make_unique<Probes>(std::move(*hooks), options.fault_budget);
   const auto& maps = probes->hooks_.skeleton->maps;
   probes->rings_ = ring_buffer__new(bpf_map__fd(maps.kill_events), on_kill, probes.get(), nullptr);
   if (probes->rings_ == nullptr ||
@@ -55,9 +55,9 @@ Result<std::unique_ptr<Probes>> Probes::open(const HookOptions& options) {
   return probes;
 }
 
-Probes::Probes(AttachedHooks hooks, bool exact_cow)
+Probes::Probes(AttachedHooks hooks, size_t fault_budget)
     : hooks_(std::move(hooks)),
-      budget_(!exact_cow && attached("cow"), sysconf(_SC_PAGESIZE)),
+      budget_(attached("cow") ? fault_budget : 0, sysconf(_SC_PAGESIZE)),
       counts_cow_(attached("cow")),
       counts_mappings_(attached("mappings")),
       page_size_(sysconf(_SC_PAGESIZE)) {}

@@ -17,7 +17,7 @@ namespace oomcast {
 class Probes : public Source {
  public:
   static Result<std::unique_ptr<Probes>> open(const HookOptions& options);
-  explicit Probes(AttachedHooks hooks, bool exact_cow);
+  explicit Probes(AttachedHooks hooks, size_t fault_budget);
   ~Probes() override;
 
   Result<KernelReading> read() override;
