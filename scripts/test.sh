@@ -29,7 +29,7 @@ unit_tests() {
 status=0
 if [[ $suites == *live* ]]; then
   as_root /usr/bin/python3 -B -m pytest --durations=5 \
-    tests/{replay,report,live,monitoring,deploy} || status=$?
+    tests/{replay,report,live,blame,monitoring,deploy} || status=$?
 fi
 finish_background || status=$?
 ((status == 0)) || die "some tests failed; see above"
