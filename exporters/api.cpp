@@ -26,12 +26,27 @@ void Api::publish(std::shared_ptr<const NodeState> state, const AgentStats& stat
   if (state != view_.state) view_.published = Clock::now();
   view_.state = std::move(state);
   view_.stats = stats;
+  in_flight_.clear();
 }
 
 void Api::publish_reports(ReportTexts reports) {
   auto shared = std::make_shared<const ReportTexts>(std::move(reports));
   const std::scoped_lock lock(mutex_);
   view_.reports = std::move(shared);
+  in_flight_.clear();
+}
+
+std::shared_ptr<const Response> Api::share(std::string_view path) const {
+  constexpr size_t kWorthSharing = size_t{64} << 10;
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto found = in_flight_.find(path);
+    if (auto reply = found == in_flight_.end() ? nullptr : found->second.lock()) return reply;
+  }
+  auto reply = std::make_shared<const Response>(handle(path));
+  const std::scoped_lock lock(mutex_);
+  if (reply->body.size() >= kWorthSharing) in_flight_[std::string(path)] = reply;
+  return reply;
 }
 
 Response Api::handle(std::string_view path) const {

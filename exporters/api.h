@@ -27,6 +27,9 @@ class Api {
 
   [[nodiscard]] Response handle(std::string_view path) const;
 
+  // The same, but requests for one route and one sample share a reply while it is being sent.
+  [[nodiscard]] std::shared_ptr<const Response> share(std::string_view path) const;
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -41,6 +44,7 @@ class Api {
   std::chrono::nanoseconds stale_after_;
   mutable std::mutex mutex_;
   View view_;
+  mutable std::map<std::string, std::weak_ptr<const Response>, std::less<>> in_flight_;
 };
 
 }  // namespace oomcast

@@ -19,12 +19,15 @@ constexpr unsigned kMostConnections =
 constexpr unsigned kIdleSeconds = 10;
 constexpr size_t kBytesPerConnection = size_t{16} << 10;
 
-Response respond(const HttpServer::Handler& handler, std::string_view method, const char* path) {
-  if (method != "GET" && method != "HEAD") return {.status = 405, .body = "use GET\n"};
+using Reply = std::shared_ptr<const Response>;
+
+Reply respond(const HttpServer::Handler& handler, std::string_view method, const char* path) {
+  if (method != "GET" && method != "HEAD")
+    return std::make_shared<Response>(Response{.status = 405, .body = "use GET\n"});
   try {
     return handler(path);
   } catch (const std::exception& error) {  // out of memory, most likely: sampling must go on
-    return {.status = 500, .body = error.what()};
+    return std::make_shared<Response>(Response{.status = 500, .body = error.what()});
   }
 }
 
@@ -62,13 +65,14 @@ struct HttpServer::Callbacks {
     if (reads && std::exchange(*request, self) == nullptr) return MHD_YES;
     if (*upload_size != 0) return MHD_NO;
 
-    auto reply = std::make_unique<Response>(respond(server.handler_, method, path));
-    server.clients_.holds(socket_of(connection), reply->body.size());
+    auto reply = std::make_unique<Reply>(respond(server.handler_, method, path));
+    const Response& held = **reply;
+    server.clients_.holds(socket_of(connection), held.body.size());
     MHD_Response* response = MHD_create_response_from_buffer_with_free_callback_cls(
-        reply->body.size(), reply->body.data(),
-        [](void* sent) { delete static_cast<Response*>(sent); }, reply.get());
+        held.body.size(), const_cast<char*>(held.body.data()),
+        [](void* sent) { delete static_cast<Reply*>(sent); }, reply.get());
     if (response == nullptr) return MHD_NO;
-    const Response& held = *reply.release();
+    [[maybe_unused]] const Reply* freed_once_sent = reply.release();
     MHD_add_response_header(response, "Content-Type", held.content_type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (!reads) MHD_add_response_header(response, "Allow", "GET, HEAD");

@@ -37,7 +37,7 @@ Result<Listener> listen_on(std::string_view address);
 
 class HttpServer {
  public:
-  using Handler = std::function<Response(std::string_view path)>;
+  using Handler = std::function<std::shared_ptr<const Response>(std::string_view path)>;
 
   static Result<std::unique_ptr<HttpServer>> start(Fd socket, Handler handler);
   explicit HttpServer(Handler handler) : handler_(std::move(handler)) {}

@@ -18,7 +18,7 @@ ruff format --quiet --check
 cmake -S . -B build-lint -DOOMCAST_TESTS=ON >/dev/null
 cmake --build build-lint --target oomcast_skeleton_header >/dev/null
 for arch in x86 arm64; do
-  clang-tidy --quiet bpf/oomcast.bpf.c -- -target bpf -O2 -g -Wall "-D__TARGET_ARCH_$arch" \
+  clang-tidy --quiet bpf/oomcast.bpf.c bpf/blame/blame.bpf.c -- -target bpf -O2 -g -Wall "-D__TARGET_ARCH_$arch" \
     -idirafter "/usr/include/$(g++ -print-multiarch)"
 done 2>&1 | sed '/ warnings\? generated/d'
 files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build-lint 2>&1 |

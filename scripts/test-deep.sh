@@ -1,10 +1,16 @@
 #!/usr/bin/env bash
 # The checks that need builds of their own, which CI has no time for.
-# Usage: test-deep.sh [fuzz] [threads]; both by default. FUZZ_SECONDS is 120 unless set.
+# Usage: test-deep.sh [memory] [fuzz] [threads]; all by default. FUZZ_SECONDS is 120 unless set.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
+
+check_memory() {
+  build build-sanitize unit_tests -DOOMCAST_TESTS=ON -DOOMCAST_SANITIZE=address,undefined \
+    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og
+  build-sanitize/tests/unit_tests
+}
 
 check_fuzz() {
   build build-fuzz fuzz -DOOMCAST_TESTS=ON -DCMAKE_CXX_COMPILER=clang++ \
@@ -29,9 +35,9 @@ check_threads() {
     tests/live/test_{exporters,kills}.py tests/deploy/test_api_server.py
 }
 
-checks=${*:-fuzz threads}
+checks=${*:-memory fuzz threads}
 scripts/install-deps.sh build test deep
 for check in $checks; do
-  declare -F "check_$check" >/dev/null || die "unknown check '$check'; choose from fuzz, threads"
+  declare -F "check_$check" >/dev/null || die "unknown check '$check'; choose from memory, fuzz, threads"
   "check_$check"
 done

@@ -11,20 +11,16 @@ for suite in $suites; do
 done
 
 scripts/install-deps.sh build test
-options=(-DOOMCAST_TESTS=ON "-DOOMCAST_WERROR=${CI:-OFF}")
-if [[ $suites =~ live|vm ]]; then
-  build build all "${options[@]}"
-  build build oomcast-static
-  as_root true # a password is asked for now, not in the background
-fi
+build build all -DOOMCAST_TESTS=ON "-DOOMCAST_WERROR=${CI:-OFF}"
+build build oomcast-static
+[[ ! $suites =~ live|vm ]] || as_root true # a password is asked for now, not in the background
 
 unit_tests() {
-  build build-sanitize unit_tests "$@" -DOOMCAST_SANITIZE=address,undefined \
-    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og && build-sanitize/tests/unit_tests
+  cmake --build build --target unit_tests && build/tests/unit_tests
 }
 
 # The live tests mostly wait, so the others use the processors meanwhile.
-[[ $suites != *unit* ]] || in_background 19 unit_tests "${options[@]}"
+[[ $suites != *unit* ]] || in_background 19 unit_tests
 [[ $suites != *vm* ]] || in_background 10 as_root /usr/bin/python3 -B tests/vm/run.py
 status=0
 if [[ $suites == *live* ]]; then

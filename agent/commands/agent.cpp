@@ -201,7 +201,7 @@ Result<> run_agent(const AgentOptions& options) {
   Agent agent(options, *dir, std::move(recorder), **sampler, std::move(*cluster));
   agent.step();
   const auto server = HttpServer::start(std::move(listener->socket),
-                                        [&](auto path) { return agent.api().handle(path); });
+                                        [&](auto path) { return agent.api().share(path); });
   if (!server) return tl::unexpected(server.error());
   log::info(
       fmt::format("oomcast {} is listening on http://{}", OOMCAST_VERSION, listener->address));

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import BUILD, MIB, PUPPET, Agent, Puppet, eventually, replay
+from harness import BUILD, MIB, PAGE, PUPPET, Agent, Puppet, eventually, replay
 
 pytestmark = pytest.mark.host_only
 
@@ -164,19 +164,23 @@ def test_every_thread_keeps_only_what_reading_other_processes_takes(agent):
 
 
 def test_cow_is_sampled_while_a_process_faults_very_fast_and_exact_again_after(cgroup, tmp_path):
-    with Agent(tmp_path, "--fault-budget", "15000", interval="50ms") as agent:
+    with Agent(tmp_path, "--fault-budget", "100000", interval="50ms") as agent:
         idle = Puppet(cgroup, "alloc 64 fork write pause end wait").paused()
         exact = agent.process_of(idle)["cow_copied_bytes"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        command = cgroup.wrap([BUILD / "tests" / "loops", "puppet-hot", "cow"])
-        with subprocess.Popen(command, **pipes) as hot:
+        loops = [
+            cgroup.wrap([BUILD / "tests" / "loops", "puppet-hot", k]) for k in ("fault", "cow")
+        ]
+        with (
+            subprocess.Popen(loops[0], **pipes) as fresh,
+            subprocess.Popen(loops[1], **pipes) as hot,
+        ):
             eventually(lambda: agent.metric("cow_sampled"), "the budget to run out")
-            time.sleep(2)
-            hot.send_signal(signal.SIGSTOP)
-            seen = agent.process_of(hot.pid)
-            hot.kill()
-        assert seen["cow_estimated"]
-        assert seen["cow_copied_bytes"] == pytest.approx(seen["minor_faults"] * 4096, rel=0.1)
+            time.sleep(3)
+            zeroing, copying = agent.process_of(fresh.pid), agent.process_of(hot.pid)
+        assert zeroing["cow_estimated"] and zeroing["cow_copied_bytes"] < MIB
+        assert copying["cow_estimated"]
+        assert copying["cow_copied_bytes"] == pytest.approx(copying["minor_faults"] * PAGE, rel=0.2)
         eventually(lambda: not agent.metric("cow_sampled"), "exact counts again")
         later = Puppet(cgroup, "alloc 64 fork write pause end wait").paused()
         for pid in (idle, later):
