@@ -1,10 +1,16 @@
 #!/usr/bin/env bash
-# The checks that need builds of their own, which CI has no time for.
-# Usage: test-deep.sh [memory] [fuzz] [threads]; all by default. FUZZ_SECONDS is 120 unless set.
+# The checks that CI has no time for.
+# Usage: test-deep.sh [kernels] [memory] [fuzz] [threads]; all by default. FUZZ_SECONDS is 120 unless set.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
+
+check_kernels() {
+  build build all -DOOMCAST_TESTS=ON
+  build build oomcast-static
+  as_root /usr/bin/python3 -B tests/vm/run.py
+}
 
 check_memory() {
   build build-sanitize unit_tests -DOOMCAST_TESTS=ON -DOOMCAST_SANITIZE=address,undefined \
@@ -35,9 +41,9 @@ check_threads() {
     tests/live/test_{exporters,kills}.py tests/deploy/test_api_server.py
 }
 
-checks=${*:-memory fuzz threads}
+checks=${*:-kernels memory fuzz threads}
 scripts/install-deps.sh build test deep
 for check in $checks; do
-  declare -F "check_$check" >/dev/null || die "unknown check '$check'; choose from memory, fuzz, threads"
+  declare -F "check_$check" >/dev/null || die "unknown check '$check'; choose from kernels, memory, fuzz, threads"
   "check_$check"
 done

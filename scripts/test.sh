@@ -21,7 +21,7 @@ unit_tests() {
 
 # The live tests mostly wait, so the others use the processors meanwhile.
 [[ $suites != *unit* ]] || in_background 19 unit_tests
-[[ $suites != *vm* ]] || in_background 10 as_root /usr/bin/python3 -B tests/vm/run.py
+[[ $suites != *vm* ]] || in_background 10 as_root /usr/bin/python3 -B tests/vm/run.py --quick
 status=0
 if [[ $suites == *live* ]]; then
   as_root /usr/bin/python3 -B -m pytest --durations=5 \

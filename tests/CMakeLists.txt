@@ -3,6 +3,7 @@ find_package(doctest REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_sources})
 target_link_libraries(unit_tests PRIVATE oomcast_commands doctest::doctest)
+target_compile_options(unit_tests PRIVATE -O0) # for build time; what they test stays optimised
 target_compile_definitions(unit_tests PRIVATE FORMAT_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/replay/formats")
 
 add_executable(puppet live/puppet.cpp)

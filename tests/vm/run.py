@@ -23,6 +23,8 @@ BOOTS = (
     ("linux-image-6.12-cloud-amd64", 2, "not host_only"),
     ("linux-image-cloud-amd64", 1, "any_hierarchy and not host_only"),
 )
+# What differs most from the host, for when there is no time for the above.
+QUICK = "test_guest_only or mapping_calls or (cow_counts and huge) or enforces or not_the_process"
 MEMORY = "640M"
 LONGEST_SECONDS = 900
 
@@ -149,17 +151,19 @@ def boot(kernel, version, selection, arguments):
 
 def main():
     boots, skipped = [], 0
-    for package, version, selection in BOOTS:
+    quick = "--quick" in sys.argv
+    arguments = ["-k", QUICK] if quick else sys.argv[1:]
+    for package, version, selection in BOOTS[:1] if quick else BOOTS:
         try:
             if os.uname().machine != "x86_64":
                 raise Missing("the guest runs this machine's programs, so it must be x86-64")
             need("virtiofsd", "/usr/libexec", "/usr/lib/qemu")
-            boots.append((unpacked_kernel(package), version, selection, sys.argv[1:]))
+            boots.append((unpacked_kernel(package), version, selection, arguments))
         except Missing as reason:
             print(f"SKIPPED: the VM with {package} and cgroup v{version}: {reason}")
             skipped += 1
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda arguments: boot(*arguments), boots))
+        results = list(pool.map(lambda one: boot(*one), boots))
     print(f"VMs: {sum(results)} passed, {len(results) - sum(results)} failed, {skipped} skipped")
     return 0 if all(results) and not (skipped and os.environ.get("CI")) else 1
 
