@@ -168,13 +168,11 @@ def test_cow_is_sampled_while_a_process_faults_very_fast_and_exact_again_after(c
         idle = Puppet(cgroup, "alloc 64 fork write pause end wait").paused()
         exact = agent.process_of(idle)["cow_copied_bytes"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        loops = [
-            cgroup.wrap([BUILD / "tests" / "loops", "puppet-hot", k]) for k in ("fault", "cow")
-        ]
-        with (
-            subprocess.Popen(loops[0], **pipes) as fresh,
-            subprocess.Popen(loops[1], **pipes) as hot,
-        ):
+        loop = cgroup.wrap([BUILD / "tests" / "loops", "puppet-hot"])
+        with contextlib.ExitStack() as stack:
+            hot = stack.enter_context(subprocess.Popen([*loop, "cow"], **pipes))
+            eventually(lambda: agent.process_of(hot.pid)["cow_copied_bytes"] > 64 * MIB, "copies")
+            fresh = stack.enter_context(subprocess.Popen([*loop, "fault"], **pipes))
             eventually(lambda: agent.metric("cow_sampled"), "the budget to run out")
             time.sleep(3)
             zeroing, copying = agent.process_of(fresh.pid), agent.process_of(hot.pid)

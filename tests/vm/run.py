@@ -1,6 +1,6 @@
 """Runs the live tests on Debian's kernels under QEMU, and those that need a machine of their own.
 
-Usage: run.py [PYTEST ARGUMENTS]. The guest sees the host's files read-only, through virtiofs.
+Usage: run.py [--quick | PYTEST ARGUMENTS]. The guest sees the host's files read-only.
 """
 
 import os

@@ -68,6 +68,14 @@ void FaultBudget::plan(double seconds, int64_t most_faults) {
   counting_ = !sampling_ || skipped_ >= kIntervalsSkipped;
 }
 
+void FaultBudget::begin_counting(std::vector<TaskReading> table) {
+  counting_ = false;
+  int64_t most = 0;
+  for (TaskReading& task : table) most = std::max(most, settle(task.sample));
+  debt_ += static_cast<double>(most);
+  counting_ = true;
+}
+
 void FaultBudget::go_on_estimating() {
   counting_ = false;
   sampling_ = true;

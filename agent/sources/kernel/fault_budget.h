@@ -25,6 +25,9 @@ class FaultBudget {
   [[nodiscard]] bool is_counting() const { return counting_; }
   [[nodiscard]] bool is_sampling() const { return sampling_; }
 
+  // Attaching takes a while, in which faults still go unseen. `table` is from right after it.
+  void begin_counting(std::vector<TaskReading> table);
+
   // They could not be attached; the next interval is another try.
   void go_on_estimating();
 

@@ -182,8 +182,11 @@ Result<KernelReading> Probes::read() {
       std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch());
   const bool was_counting = budget_.is_counting();
   budget_.update(now.count(), pending_);
-  if (budget_.is_counting() != was_counting && !set_fault_hooks(*hooks_.skeleton, !was_counting))
+  if (budget_.is_counting() != was_counting && !set_fault_hooks(*hooks_.skeleton, !was_counting)) {
     budget_.go_on_estimating();
+  } else if (budget_.is_counting() && !was_counting) {
+    budget_.begin_counting(read_table().value_or(std::vector<TaskReading>()));
+  }
   return std::exchange(pending_, {});
 }
 
