@@ -62,7 +62,8 @@ def nobody(home):
     return User(home, root=False)
 
 
-@pytest.fixture(params=["root", "nobody"])
+# Under emulation, loading the probes can take longer than `run` waits for its watcher.
+@pytest.fixture(params=[pytest.param("root", marks=pytest.mark.host_only), "nobody"])
 def user(request, home):
     return User(home, root=request.param == "root")
 
@@ -113,8 +114,11 @@ def test_a_kill_is_explained(user, own_cgroup):
 @pytest.mark.any_hierarchy
 def test_root_enforces_the_limit_and_cleans_up(home, cgroup):
     user = User(home, root=True)
+    user.source = "procfs"
     script = "fork sleep 1000 end alloc 128"  # leaves an orphan, as a killed trainer does
-    status, _, summary = user.run(cgroup, "--memory-limit 64M", user.puppet, *script.split())
+    status, _, summary = user.run(
+        cgroup, "--memory-limit 64M --source procfs", user.puppet, *script.split()
+    )
     assert status == -signal.SIGKILL
     assert [kill["limit_bytes"] for kill in summary["kills"]] == [64 * MIB]
     assert [path for path in cgroup.folder.iterdir() if path.is_dir()] == []
