@@ -23,9 +23,9 @@ constexpr double kCowMemory = 0.25;
 constexpr double kLeastNoise = 0.01;
 constexpr double kPaceDrift = 0.01;
 // Log-odds against each kind of bend, compared with a steady rate. Only COW is expected to fade.
-constexpr double kFadePenalty = 4;
-constexpr double kSettlePenalty = 4;
-constexpr double kSpeedUpPenalty = 0;
+constexpr double kFadePenalty = 3;
+constexpr double kSettlePenalty = 6;
+constexpr double kSpeedUpPenalty = 0.5;
 constexpr double kCowPenalty = -0.5;
 constexpr double kPoolsPenalty = 3.5;
 
@@ -197,12 +197,10 @@ Growth::Growth(std::span<const Dot> regime, Process process, double bound) : bou
     if (intervals < kIntervals || regime.size() < 2 * intervals) break;
   }
   if (process == Process::cow) return;
-  // Too uneven for that. A line through the later levels averages the noise out; a long regime gets
-  // one for each half, and only a large drop between the two is believed to be a bend.
+  // Too uneven for that. A line through the levels averages the noise out; a long regime gets one
+  // for each half, and only a large drop between the two is believed to be a bend.
   const bool is_long = regime.size() >= 2 * kIntervals;
-  const size_t recent = std::min(regime.size(), std::max(kIntervals / 2, regime.size() * 3 / 5));
-  const auto later =
-      is_long ? since(regime, (regime.front().t + regime.back().t) / 2) : regime.last(recent);
+  const auto later = is_long ? since(regime, (regime.front().t + regime.back().t) / 2) : regime;
   const Line line = fitted_line(later);
   const double earlier =
       is_long ? fitted_line(regime.first(regime.size() - later.size() + 1)).slope : 0;

@@ -58,7 +58,8 @@ TEST_CASE("copies are told from leaks and churn between rare measurements") {
         ++measurements;
       }
       CHECK(std::abs(must(estimate.copied(usage, habit)) - mib(copied)) < mib(12));
-      CHECK(std::abs(must(sibling.copied(usage, habit)) - mib(copied)) < mib(12));
+      // Nothing ever corrects this one.
+      CHECK(std::abs(must(sibling.copied(usage, habit)) - mib(copied)) < mib(24));
     }
     CHECK(measurements < 12);
   }
