@@ -21,6 +21,9 @@ for arch in x86 arm64; do
   clang-tidy --quiet bpf/oomcast.bpf.c bpf/blame/blame.bpf.c -- -target bpf -O2 -g -Wall "-D__TARGET_ARCH_$arch" \
     -idirafter "/usr/include/$(g++ -print-multiarch)"
 done 2>&1 | sed '/ warnings\? generated/d'
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build-lint 2>&1 |
-  sed '/ warnings\? generated/d'
+flags=(-std=c++20 -Wall -Wextra -Wshadow -Wno-missing-field-initializers -DNDEBUG -I "$PWD"
+  -isystem build-lint/generated '-DOOMCAST_VERSION=""' '-DFORMAT_SAMPLES=""')
+files '*.cpp' | xargs -0 /usr/bin/python3 scripts/tidy_batches.py build-lint/batches |
+  xargs -I {} -P "$(nproc)" clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
+  sed -u '/ warnings\? generated/d'
 echo "lint: clean"
