@@ -27,13 +27,13 @@ void HttpClients::make_room() {
   constexpr size_t kMostBytes = size_t{16} << 20;
   size_t bytes = 0;
   size_t replies = 0;
-  size_t count = 0;
-  for (auto client = clients_.rbegin(); client != clients_.rend(); ++client) {
-    bytes += client->bytes;
-    const bool too_much = client->bytes > 0 && ++replies > 2 && bytes > kMostBytes;
-    if (++count <= kMost && !too_much) continue;
-    shutdown(client->socket, SHUT_RDWR);
-    client->socket = -1;
+  for (size_t count = 1; count <= clients_.size(); ++count) {
+    Client& client = clients_[clients_.size() - count];
+    bytes += client.bytes;
+    const bool too_much = client.bytes > 0 && ++replies > 2 && bytes > kMostBytes;
+    if (count <= kMost && !too_much) continue;
+    shutdown(client.socket, SHUT_RDWR);
+    client.socket = -1;
   }
   closed(-1);
 }
