@@ -116,7 +116,7 @@ def test_a_leaking_pod_gets_its_forecast_labels_events_and_report(cluster):
             wanted = ['namespace="team"', f'pod="{name}"', 'container="pytorch"', *labels]
             return [line for line in lines if all(label in line for label in wanted)]
 
-        slowly(lambda: metric("process_rss_bytes", 'role="worker"'), "the worker")
+        slowly(lambda: metric("process_info", 'comm="pt_data_worker"'), "the worker")
         assert metric("domain_limit_bytes", 'kind="shm"')
         slowly(lambda: metric("domain_info", 'cause="worker_growth"'), "the cause")
         slowly(lambda: metric("domain_seconds_to_kill"), "the forecast")
