@@ -102,7 +102,14 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
       workload.last_cause = report.domain ? report.domain->diagnosis.cause : Cause::unknown;
       workload.last_kind = report.kind;
     }
-    if (track != nullptr) track->note_kill(to_seconds(time_ns_));
+    if (track == nullptr) continue;
+    // A pod and its container often have one limit, and so ran out together.
+    for (auto& [key, other] : domain_tracks_) {
+      const DomainSample& domain = other.state().sample;
+      const bool twin = key.kind == kill.domain && contains(domain, kill.victim) &&
+                        domain.capacity() == track->state().sample.capacity();
+      if (twin || &other == track) other.note_kill(to_seconds(time_ns_));
+    }
   }
   return reports;
 }

@@ -144,8 +144,9 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
   state_.thrashing = is_stuck(points(), sample);
 
   const bool starting = !startup_.has_workers && evidence.size() < 2 * kStartupPoints;
-  Outlook outlook = look_ahead(
-      evidence, {still_shared, reserve_of(sample, occupants), warned_since_.has_value(), starting});
+  const bool standing = state_.forecast.kill.has_value();
+  Outlook outlook =
+      look_ahead(evidence, {still_shared, reserve_of(sample, occupants), standing, starting});
   steady(outlook);
   if (state_.thrashing && (sample.high > 0 || sample.kill_disabled)) outlook.forecast.kill.reset();
   const bool young =
@@ -164,10 +165,12 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
 void DomainTrack::publish(const DomainState& state) {
   state_ = state;
   history_.back().forecast = state.forecast.kill;
-  if (!state.forecast.kill) {
+  // A job can hang at its limit before it dies. The countdown has then run out, not been withdrawn.
+  const bool at_limit = state.thrashing || state.sample.headroom() < state.sample.capacity() / 100;
+  if (state.forecast.kill) {
+    warned_since_ = warned_since_.value_or(history_.back().t);
+  } else if (!at_limit) {
     warned_since_.reset();
-  } else if (!warned_since_) {
-    warned_since_ = history_.back().t;
   }
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from demo import torch_facts
 from harness import (
     BUILD,
     MIB,
@@ -24,7 +25,6 @@ from harness import (
     eventually,
     replay,
 )
-from runner import interpreter_mib
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -155,7 +155,8 @@ def test_a_recording_that_stops_short(nobody, own_cgroup, near_the_limit):
 @pytest.mark.host_only
 def test_a_user_learns_why_a_real_job_was_killed(nobody, own_cgroup):
     python = TORCH_PYTHONS["debian"]
-    with own_cgroup.child(int(interpreter_mib(python) + 700) * MIB) as cgroup:
+    _, import_mib = torch_facts(str(python))
+    with own_cgroup.child((import_mib + 700) * MIB) as cgroup:
         _, errors, summary = nobody.run(cgroup, "--interval 500ms", python, "leaky_job.py")
     kill = summary["kills"][0]
     assert kill["domain"]["diagnosis"]["cause"] == "cow" and kill["warning_seconds"] > 0

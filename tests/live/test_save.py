@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from demo import torch_facts
 from harness import MIB, OOMCAST, PUPPET, ROOT, TIMEOUT, TORCH_PYTHONS
-from runner import interpreter_mib
 
 pytestmark = pytest.mark.host_only
 
@@ -19,7 +19,8 @@ def test_a_real_job_saves_and_resumes_with_no_step_lost(own_cgroup, tmp_path):
     python = TORCH_PYTHONS["debian"]
     job = [python, ROOT / "examples" / "saving_job.py", tmp_path / "checkpoint.pt"]
     steps, statuses = [], []
-    with own_cgroup.child(int(interpreter_mib(python) + 350) * MIB) as cgroup:
+    _, import_mib = torch_facts(str(python))
+    with own_cgroup.child((import_mib + 350) * MIB) as cgroup:
         while statuses[-1:] in ([], [75]) and len(statuses) < 10:
             result = run(cgroup, ["--save-signal", "USR1", "--save-before", "4s"], *job)
             steps += result.stdout.splitlines()

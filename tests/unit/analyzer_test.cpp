@@ -85,6 +85,32 @@ TEST_CASE("rereading pages is thrashing only when there is no room for them") {
   }
 }
 
+TEST_CASE("a kill was forecast although the job hung at its limit first") {
+  for (const double stops_at : {799.0, 600.0}) {
+    const Job job{[&](double t) { return Usage{.main = std::min(10 * t, stops_at)}; }};
+    Analyzer analyzer;
+    for (int t = 0; t < 149; ++t) analyzer.add(job.at(t));
+    REQUIRE_FALSE(analyzer.add(job.at(149)).domains.at(0).forecast.kill);
+    Snapshot last = job.at(150);
+    last.kills = {kill_of(last, 0, false)};
+    const auto warning = analyzer.add(last).new_reports.at(0).warning_seconds;
+    CHECK((stops_at > 700 ? warning > 130 : !warning));
+  }
+}
+
+TEST_CASE("a kill ends the forecast of a pod and of its container alike") {
+  const auto nested = [](double t) {
+    Snapshot snapshot = kLeak.at(t);
+    snapshot.domains.push_back(snapshot.domains[0]);
+    snapshot.domains[1].cgroup = "/";
+    if (t == 79) snapshot.kills = {kill_of(snapshot, 1, false)};
+    return snapshot;
+  };
+  for (const DomainState& domain : last_state(nested, 79).domains) CHECK(domain.forecast.kill);
+  for (const DomainState& domain : last_state(nested, 80).domains)
+    CHECK_FALSE(domain.forecast.kill);
+}
+
 TEST_CASE("a group kill that straddles two samples is one report, each victim once") {
   Analyzer analyzer;
   Narrator narrator;
