@@ -27,6 +27,7 @@ void Api::publish(std::shared_ptr<const NodeState> state, const AgentStats& stat
   view_.state = std::move(state);
   view_.stats = stats;
   in_flight_.clear();
+  ++edition_;
 }
 
 void Api::publish_reports(ReportTexts reports) {
@@ -34,18 +35,22 @@ void Api::publish_reports(ReportTexts reports) {
   const std::scoped_lock lock(mutex_);
   view_.reports = std::move(shared);
   in_flight_.clear();
+  ++edition_;
 }
 
 std::shared_ptr<const Response> Api::share(std::string_view path) const {
   constexpr size_t kWorthSharing = size_t{64} << 10;
+  uint64_t edition = 0;
   {
     const std::scoped_lock lock(mutex_);
+    edition = edition_;
     const auto found = in_flight_.find(path);
     if (auto reply = found == in_flight_.end() ? nullptr : found->second.lock()) return reply;
   }
   auto reply = std::make_shared<const Response>(handle(path));
   const std::scoped_lock lock(mutex_);
-  if (reply->body.size() >= kWorthSharing) in_flight_[std::string(path)] = reply;
+  if (reply->body.size() >= kWorthSharing && edition == edition_)
+    in_flight_[std::string(path)] = reply;
   return reply;
 }
 

@@ -5,6 +5,7 @@ import os
 import re
 import select
 import signal
+import socket
 import subprocess
 import time
 import urllib.request
@@ -27,6 +28,11 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def fetch(url):
     with _direct.open(url, timeout=TIMEOUT) as response:
         return response.read().decode()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def eventually(probe, what, timeout=TIMEOUT):

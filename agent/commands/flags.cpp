@@ -33,7 +33,7 @@ Flag count_flag(std::string name, size_t& value, std::string help) {
     value = *parsed;
     return {};
   };
-  return {std::move(name), "N", std::move(help), take, std::to_string(value)};
+  return {std::move(name), "N", std::move(help), take, value > 0 ? std::to_string(value) : ""};
 }
 
 Flag duration_flag(std::string name, std::chrono::nanoseconds& value, std::string_view least,
@@ -50,6 +50,11 @@ Flag duration_flag(std::string name, std::chrono::nanoseconds& value, std::strin
   const double seconds = to_seconds(value.count());
   return {std::move(name), "DURATION", std::move(help), take,
           seconds >= 3600 ? fmt::format("{}h", seconds / 3600) : fmt::format("{}s", seconds)};
+}
+
+Flag excluding(std::string earlier, Flag flag) {
+  flag.excludes = std::move(earlier);
+  return flag;
 }
 
 Flag choice_flag(std::string name, std::vector<std::string> choices, size_t initial,

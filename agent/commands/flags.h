@@ -40,6 +40,8 @@ Flag count_flag(std::string name, size_t& value, std::string help);
 Flag duration_flag(std::string name, std::chrono::nanoseconds& value, std::string_view least,
                    std::string_view most, std::string help);
 
+Flag excluding(std::string earlier, Flag flag);
+
 // `take` gets the index of the choice.
 Flag choice_flag(std::string name, std::vector<std::string> choices, size_t initial,
                  std::function<void(size_t)> take, std::string help);

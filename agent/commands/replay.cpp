@@ -89,8 +89,8 @@ Result<> run_replay(const ReplayOptions& options) {
 
 Subcommand replay_command() {
   const auto options = std::make_shared<ReplayOptions>();
-  Flag kills = switch_flag("--kills", options->kills, "Print the kill reports, one a line");
-  kills.excludes = "--json";
+  const Flag kills = excluding(
+      "--json", switch_flag("--kills", options->kills, "Print the kill reports, one a line"));
   return {
       .name = "replay",
       .summary = "Run the analysis again on a recording",

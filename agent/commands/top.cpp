@@ -237,11 +237,6 @@ Result<int> run_top(const TopOptions& options) {
   return show_live(*watch, options);
 }
 
-Flag excluding(std::string earlier, Flag flag) {
-  flag.excludes = std::move(earlier);
-  return flag;
-}
-
 Flag agent_flag(std::string& url) {
   return {"--agent", "URL", "The agent to read, as a URL or HOST:PORT",
           [&url](const std::string& text) {

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from slowdown import LOOPS
 
-from harness import MIB, PUPPET, Agent, eventually, fetch
-from runner import free_port
+from harness import MIB, PUPPET, Agent, eventually, fetch, free_port
 
 
 def cpu_seconds(pid):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import secrets
-import socket
 import ssl
 import subprocess
 import urllib.request
@@ -12,7 +11,7 @@ import urllib.request
 import yaml
 
 from conftest import unavailable
-from harness import ROOT, TIMEOUT, TOOLS, eventually
+from harness import ROOT, TIMEOUT, TOOLS, eventually, free_port
 
 CHART = ROOT / "helm" / "oomcast"
 NAMESPACE = "oomcast"
@@ -25,11 +24,6 @@ def tool(name):
     if not path.exists():
         unavailable(f"{path} is missing; scripts/install-deps.sh test fetches it with micromamba")
     return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def output_of(*command, timeout=TIMEOUT, **options):

@@ -13,8 +13,8 @@ import signal
 
 import pytest
 
-from deploy.control_plane import NAMESPACE, ControlPlane, free_port
-from harness import MIB, Agent, Puppet, eventually
+from deploy.control_plane import NAMESPACE, ControlPlane
+from harness import MIB, Agent, Puppet, eventually, free_port
 
 NODE = "gpu-1"
 ACCOUNT = f"system:serviceaccount:{NAMESPACE}:oomcast"

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from conftest import unavailable
-from deploy.control_plane import CHART, free_port, output_of, render, settings, tool
-from harness import ROOT, Agent, Puppet, eventually, fetch, oomcast
+from deploy.control_plane import CHART, output_of, render, settings, tool
+from harness import ROOT, Agent, Puppet, eventually, fetch, free_port, oomcast
 
 EXTRAS = [
     f"{n}.enabled=true" for n in ("podMonitor", "prometheusRule", "dashboards", "networkPolicy")

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from deploy.control_plane import free_port, output_of
+from deploy.control_plane import output_of
 from deploy.package import copy_of_this_machine, make_deb
-from harness import BUILD, MIB, ROOT, Puppet, eventually, fetch, oomcast
+from harness import BUILD, MIB, ROOT, Puppet, eventually, fetch, free_port, oomcast
 
 UNIT = "/usr/lib/systemd/system/oomcast.service"
 ENABLED = "/etc/systemd/system/multi-user.target.wants/oomcast.service"

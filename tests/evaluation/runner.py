@@ -4,12 +4,12 @@ import functools
 import json
 import os
 import resource
-import socket
 import subprocess
 import time
 from pathlib import Path
 
-MIB = 1 << 20
+from harness import MIB, free_port
+
 JOB = Path(__file__).parents[1] / "workloads" / "job.py"
 
 NEIGHBOUR = """
@@ -30,12 +30,6 @@ def interpreter_mib(python):
 
 def limit_bytes(plan, python):
     return int(plan.room_mib + plan.interpreters() * interpreter_mib(python)) * MIB
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def torchrun(python, ranks):

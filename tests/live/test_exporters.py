@@ -10,8 +10,7 @@ import urllib.parse
 import pytest
 
 from conftest import unavailable
-from harness import MIB, ROOT, Agent, Puppet, eventually, fetch
-from runner import free_port
+from harness import MIB, ROOT, Agent, Puppet, eventually, fetch, free_port
 
 pytestmark = pytest.mark.host_only
 

@@ -13,8 +13,7 @@ import urllib.parse
 import yaml
 
 from conftest import unavailable
-from harness import ROOT, eventually, fetch
-from runner import free_port
+from harness import ROOT, eventually, fetch, free_port
 
 DASHBOARDS = ROOT / "dashboards"
 
