@@ -36,6 +36,7 @@ find_package(tl-expected REQUIRED)
 find_package(tomlplusplus REQUIRED) # used header-only, as is spdlog, for the static binary
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
+pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
@@ -63,7 +64,9 @@ endfunction()
 oomcast_expose(oomcast_skeleton INTERFACE bpf)
 oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected PRIVATE spdlog::spdlog_header_only)
 oomcast_library(model agent/model PRIVATE oomcast_base)
-oomcast_library(sources agent/sources PUBLIC oomcast_base oomcast_model PRIVATE oomcast_skeleton)
+oomcast_library(ebpf agent/ebpf PUBLIC PkgConfig::libbpf PRIVATE oomcast_base)
+oomcast_library(sources agent/sources
+                PUBLIC oomcast_base oomcast_model PRIVATE oomcast_ebpf oomcast_skeleton)
 oomcast_library(storage agent/storage
                 PUBLIC oomcast_base oomcast_model PRIVATE PkgConfig::zstd ZLIB::ZLIB)
 oomcast_library(identity agent/identity PUBLIC oomcast_base oomcast_model)
@@ -75,7 +78,9 @@ oomcast_library(kubernetes agent/kubernetes
 oomcast_library(exporters exporters
                 PUBLIC oomcast_base oomcast_model
                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd PkgConfig::prometheus)
-include(cmake/Blame.cmake)
+oomcast_library(blame agent/blame
+                PUBLIC oomcast_base oomcast_model
+                PRIVATE oomcast_ebpf oomcast_skeleton PkgConfig::libelf Threads::Threads)
 oomcast_library(commands agent/commands
                 PUBLIC oomcast_analysis oomcast_blame oomcast_exporters oomcast_kubernetes
                        oomcast_sources oomcast_storage

@@ -8,9 +8,9 @@
 
 #include "state.bpf.h"
 
-// The loader overrides these from BTF where the kernel publishes its GFP bits.
-const volatile __u32 gfp_user_page = 0x02 | 0x08 | 0x80;  // HIGHMEM, MOVABLE, FS
-const volatile __u32 gfp_zero = 0x100;
+// Set by the loader.
+const volatile __u32 gfp_user_page = 0;
+const volatile __u32 gfp_zero = 0;
 
 static __always_inline __u64 fault_stamp(struct task_struct* task) {
   return task->min_flt + task->maj_flt + 1;

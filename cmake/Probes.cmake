@@ -1,4 +1,4 @@
-# Compiles the BPF programs and wraps them in a skeleton header: target oomcast_skeleton.
+# Compiles the BPF programs and wraps them in skeleton headers: target oomcast_skeleton.
 
 find_program(BPF_CLANG NAMES clang REQUIRED)
 find_program(BPF_STRIP NAMES llvm-strip REQUIRED)
@@ -16,22 +16,30 @@ endif()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-file(GLOB bpf_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bpf/*)
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE bpf_includes)
 
-add_custom_command(
-  OUTPUT ${generated}/oomcast.skel.h
-  COMMAND ${BPF_CLANG} -target bpf -g -O2 -Wall -Werror -D__TARGET_ARCH_${bpf_arch}
-          ${bpf_includes} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-          -c ${PROJECT_SOURCE_DIR}/bpf/oomcast.bpf.c -o oomcast.bpf.o
-  COMMAND ${BPF_STRIP} -g oomcast.bpf.o
-  COMMAND ${BPFTOOL} gen skeleton oomcast.bpf.o name oomcast_bpf > oomcast.skel.h.new
-  COMMAND ${CMAKE_COMMAND} -E rename oomcast.skel.h.new oomcast.skel.h
-  WORKING_DIRECTORY ${generated}
-  DEPENDS ${bpf_sources}
-  COMMENT "Building the BPF probes"
-  VERBATIM)
-add_custom_target(oomcast_skeleton_header DEPENDS ${generated}/oomcast.skel.h)
+# Makes NAME.skel.h from FOLDER/NAME.bpf.c.
+function(oomcast_probes name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.[ch])
+  add_custom_command(
+    OUTPUT ${generated}/${name}.skel.h
+    COMMAND ${BPF_CLANG} -target bpf -g -O2 -Wall -Werror -D__TARGET_ARCH_${bpf_arch}
+            ${bpf_includes} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -c ${PROJECT_SOURCE_DIR}/${folder}/${name}.bpf.c -o ${name}.bpf.o
+    COMMAND ${BPF_STRIP} -g ${name}.bpf.o
+    COMMAND ${BPFTOOL} gen skeleton ${name}.bpf.o name ${name}_bpf > ${name}.skel.h.new
+    COMMAND ${CMAKE_COMMAND} -E rename ${name}.skel.h.new ${name}.skel.h
+    WORKING_DIRECTORY ${generated}
+    DEPENDS ${sources}
+    COMMENT "Building the probes in ${folder}"
+    VERBATIM)
+endfunction()
+
+oomcast_probes(oomcast bpf)
+# An object of their own, so that nothing of the stack probes is loaded outside a capture.
+oomcast_probes(blame bpf/blame)
+add_custom_target(oomcast_skeleton_header
+                  DEPENDS ${generated}/oomcast.skel.h ${generated}/blame.skel.h)
 
 add_library(oomcast_skeleton INTERFACE)
 add_dependencies(oomcast_skeleton oomcast_skeleton_header)

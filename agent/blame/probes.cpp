@@ -1,8 +1,6 @@
 #include "agent/blame/probes.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
-#include <bpf/libbpf.h>
 #include <fmt/core.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -16,36 +14,15 @@
 #include "agent/base/file.h"
 #include "agent/base/log.h"
 #include "agent/base/text.h"
+#include "agent/ebpf/loading.h"
 #include "blame.skel.h"
 
 namespace oomcast {
 namespace {
 
-constexpr const char* kKernelBtf = "/sys/kernel/btf/vmlinux";
 constexpr int64_t kMillisecond = 1'000'000;
 constexpr size_t kMostStacks = 8192;  // beyond those that hold a page
 constexpr size_t kMostNotes = 8;
-
-int log_libbpf(libbpf_print_level level, const char* format, va_list arguments) {
-  if (level == LIBBPF_DEBUG) return 0;
-  std::string text(size_t{1} << 20, '\0');  // a verifier log ends with its verdict
-  const int size = std::vsnprintf(text.data(), text.size(), format, arguments);
-  for (const auto line : split(text.c_str(), '\n')) log::debug(line);
-  return size;
-}
-
-void set_gfp_bits(blame_bpf& skeleton) {
-  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__parse_raw(kKernelBtf), btf__free);
-  for (uint32_t id = 1; types && id < btf__type_cnt(types.get()); ++id) {
-    const btf_type* type = btf__type_by_id(types.get(), id);
-    if (!btf_is_enum(type)) continue;
-    for (const auto& value : std::span(btf_enum(type), btf_vlen(type))) {
-      const std::string_view name = btf__name_by_offset(types.get(), value.name_off);
-      if (name == "___GFP_ZERO_BIT") skeleton.rodata->gfp_zero = 1U << value.val;
-      if (name == "___GFP_DIRECT_RECLAIM_BIT") skeleton.rodata->gfp_reclaim = 1U << value.val;
-    }
-  }
-}
 
 template <typename Record>
 Record copy_of(std::string_view bytes) {
@@ -104,12 +81,16 @@ Result<std::unique_ptr<StackProbes>> StackProbes::attach(std::span<const int32_t
 }
 
 Result<> StackProbes::load() {
-  libbpf_set_print(log_libbpf);
-  // Naming the BTF keeps libbpf from searching modules, which would need CAP_SYS_ADMIN.
-  const bpf_object_open_opts how{.sz = sizeof(how), .btf_custom_path = kKernelBtf};
+  capture_libbpf_log();
+  const Btf types = kernel_types();
+  if (!types) return fail("it publishes no BTF");
+  const auto how = open_options();
   skeleton_ = {blame_bpf__open_opts(&how), blame_bpf__destroy};
   if (!skeleton_) return fail_errno("open", errno);
-  set_gfp_bits(*skeleton_);
+  const GfpFlags gfp = gfp_flags(*types);
+  skeleton_->rodata->gfp_user_page = gfp.highmem | gfp.movable;
+  skeleton_->rodata->gfp_zero = gfp.zero;
+  skeleton_->rodata->gfp_reclaim = gfp.direct_reclaim;
   if (const int code = blame_bpf__load(skeleton_.get())) return fail_errno("load", -code);
   if (const int code = blame_bpf__attach(skeleton_.get())) return fail_errno("attach", -code);
   const auto on_record = [](void* self, void* data, size_t size) {

@@ -5,10 +5,10 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-// The loader overrides these from BTF where the kernel publishes its GFP bits.
-const volatile __u32 gfp_user_page = 0x02 | 0x08;  // HIGHMEM, MOVABLE
-const volatile __u32 gfp_zero = 0x100;
-const volatile __u32 gfp_reclaim = 0x400;
+// Set by the loader.
+const volatile __u32 gfp_user_page = 0;
+const volatile __u32 gfp_zero = 0;
+const volatile __u32 gfp_reclaim = 0;
 
 // Only one block in 2^thinning is sampled. The loader raises it as `pages` fills.
 __u32 thinning = 0;

@@ -1,20 +1,13 @@
 #include "agent/sources/kernel/hooks.h"
 
-#include <bpf/btf.h>
-#include <bpf/libbpf.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdarg>
-#include <cstdio>
 #include <map>
 #include <set>
-#include <span>
 
-#include "agent/base/log.h"
-#include "agent/base/text.h"
+#include "agent/ebpf/loading.h"
 #include "bpf/shared.h"
 #include "oomcast.skel.h"
 
@@ -30,7 +23,6 @@ struct Probe {
   std::vector<Hooks> alternatives;
 };
 
-constexpr const char* kKernelBtf = "/sys/kernel/btf/vmlinux";
 constexpr std::string_view kTableHook = "iter/task";
 
 const std::vector<Probe>& optional_probes() {
@@ -59,33 +51,6 @@ const std::vector<Probe>& optional_probes() {
   return probes;
 }
 
-int forward_libbpf_log(libbpf_print_level level, const char* format, va_list arguments) {
-  if (level == LIBBPF_DEBUG) return 0;
-  std::string text(size_t{1} << 20, '\0');  // a verifier log ends with its verdict
-  const int size = std::vsnprintf(text.data(), text.size(), format, arguments);
-  text.resize(std::min(text.size(), static_cast<size_t>(std::max(size, 0))));
-  for (const auto line : split(text, '\n')) log::debug(line);
-  return size;
-}
-
-using Btf = std::unique_ptr<btf, decltype(&btf__free)>;
-
-// GFP flags by bit name, where the kernel publishes them. Kernels that do not, share one layout.
-std::map<std::string, uint32_t> read_gfp_flags(const btf* types) {
-  std::map<std::string, uint32_t> flags;
-  for (uint32_t id = 1; id < btf__type_cnt(types); ++id) {
-    const btf_type* type = btf__type_by_id(types, id);
-    if (!btf_is_enum(type)) continue;
-    for (const auto& value : std::span(btf_enum(type), btf_vlen(type))) {
-      const std::string_view name = btf__name_by_offset(types, value.name_off);
-      if (name.starts_with("___GFP_") && value.val >= 0 && value.val < 32) {
-        flags.emplace(name, 1U << value.val);
-      }
-    }
-  }
-  return flags;
-}
-
 bool kernel_has(const btf* types, std::string_view hook) {
   const std::string target(hook.substr(hook.find('/') + 1));
   if (hook.starts_with("fentry/") || hook.starts_with("fexit/") || hook.starts_with("kprobe/")) {
@@ -105,12 +70,10 @@ bool mmap_lock_is_cheap(const btf* types) {
 class Loader {
  public:
   Loader(const HookOptions& options, const btf* types)
-      : options_(options), gfp_(read_gfp_flags(types)) {}
+      : options_(options), gfp_(gfp_flags(*types)) {}
 
   [[nodiscard]] Result<Skeleton> load_and_attach(const std::set<std::string>& hooks) const {
-    // Naming the BTF keeps libbpf from searching modules for the types that this kernel lacks,
-    // which would need CAP_SYS_ADMIN.
-    const bpf_object_open_opts how{.sz = sizeof(how), .btf_custom_path = kKernelBtf};
+    const auto how = open_options();
     Skeleton skeleton(oomcast_bpf__open_opts(&how));
     if (!skeleton) return fail_errno("cannot open the embedded probes", errno);
     configure(*skeleton);
@@ -129,16 +92,13 @@ class Loader {
     settings.possible_cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
     settings.page_size = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
     settings.memory_on_v2 = options_.memory_on_v2 ? 1 : 0;
-    if (auto gfp = gfp_; gfp.contains("___GFP_ZERO_BIT")) {
-      settings.gfp_zero = gfp["___GFP_ZERO_BIT"];
-      settings.gfp_user_page =
-          gfp["___GFP_HIGHMEM_BIT"] | gfp["___GFP_MOVABLE_BIT"] | gfp["___GFP_FS_BIT"];
-    }
+    settings.gfp_zero = gfp_.zero;
+    settings.gfp_user_page = gfp_.highmem | gfp_.movable | gfp_.fs;
     bpf_map__set_max_entries(skeleton.maps.watched, options_.max_watched);
   }
 
   const HookOptions& options_;
-  std::map<std::string, uint32_t> gfp_;
+  GfpFlags gfp_;
 };
 
 // Picks the probe's first alternative that has no refused hook, and adds it to `chosen`.
@@ -198,8 +158,8 @@ bool names_hook(std::string_view name, std::string_view hook) {
 }
 
 Result<AttachedHooks> attach_hooks(const HookOptions& options) {
-  libbpf_set_print(forward_libbpf_log);
-  const Btf types(btf__parse_raw(kKernelBtf), btf__free);
+  capture_libbpf_log();
+  const Btf types = kernel_types();
   if (!types) {
     return fail("this kernel publishes no BTF at /sys/kernel/btf/vmlinux",
                 "use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount /sys in a container");
