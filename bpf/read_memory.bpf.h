@@ -45,33 +45,70 @@ __noinline long sum_cpu_parts(__u64 counters) {
   return sum;
 }
 
-static __always_inline __u64 read_rss_counter(struct mm_struct* mm, int member, int exact) {
-  long pages = 0;
-  if (rss_is_per_cpu()) {
-    struct percpu_counter* counter =
-        (void*)&mm->rss_stat[0] + (__u64)member * bpf_core_type_size(struct percpu_counter);
-    pages = BPF_CORE_READ(counter, count);
-    if (exact && cpu_offsets_known) pages += sum_cpu_parts((__u64)BPF_CORE_READ(counter, counters));
-  } else {
-    struct mm_struct___atomic_rss* old = (void*)mm;
-    bpf_probe_read_kernel(&pages, sizeof(pages), (void*)&old->rss_stat + member * sizeof(long));
+struct rss {
+  long pages[MM_COUNTERS];
+};
+
+// From 6.6 a CPU's four parts lie side by side, so one read gets them all.
+__noinline int add_adjacent_parts(__u64 counters, struct rss* rss) {
+  if (!rss) return 0;
+  for (__u32 cpu = 0; cpu < OC_MAX_CPUS && cpu < possible_cpus; cpu++) {
+    __s32 parts[MM_COUNTERS] = {};
+    bpf_probe_read_kernel(parts, sizeof(parts), (void*)(counters + cpu_offsets[cpu]));
+    for (int i = 0; i < MM_COUNTERS; i++) rss->pages[i] += parts[i];
   }
+  return 0;
+}
+
+static __always_inline __u64 parts_of(struct mm_struct* mm, __u64 member) {
+  struct percpu_counter* counter =
+      (void*)&mm->rss_stat[0] + member * bpf_core_type_size(struct percpu_counter);
+  return (__u64)BPF_CORE_READ(counter, counters);
+}
+
+static __always_inline void read_rss(struct mm_struct* mm, int typed, int exact, struct rss* rss) {
+  if (!rss_is_per_cpu()) {
+    struct mm_struct___atomic_rss* old = (void*)mm;
+    bpf_core_read(rss, sizeof(*rss), &old->rss_stat);
+    return;
+  }
+  *rss = (struct rss){{FIELD(mm, rss_stat[0].count), FIELD(mm, rss_stat[1].count),
+                       FIELD(mm, rss_stat[2].count), FIELD(mm, rss_stat[3].count)}};
+  if (!exact || !cpu_offsets_known) return;
+  __u64 first = parts_of(mm, 0);
+  int adjacent = 1;
+#pragma unroll
+  for (int i = 1; i < MM_COUNTERS; i++) adjacent &= parts_of(mm, i) == first + i * sizeof(__s32);
+  if (adjacent) {
+    add_adjacent_parts(first, rss);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < MM_COUNTERS; i++) rss->pages[i] += sum_cpu_parts(parts_of(mm, i));
+}
+
+static __always_inline __u64 at_least_zero(long pages) {
   return pages < 0 ? 0 : pages;
 }
 
-__noinline int read_memory(__u64 mm_address, int exact, struct oc_memory* out) {
-  struct mm_struct* mm = (void*)mm_address;
-  if (!out || !mm) return 0;
-  out->file_pages = read_rss_counter(mm, MM_FILEPAGES, exact);
-  out->anon_pages = read_rss_counter(mm, MM_ANONPAGES, exact);
-  out->swap_pages = read_rss_counter(mm, MM_SWAPENTS, exact);
-  out->shmem_pages = read_rss_counter(mm, MM_SHMEMPAGES, exact);
-  out->code_pages = BPF_CORE_READ(mm, exec_vm);
-  out->page_table_bytes = BPF_CORE_READ(mm, pgtables_bytes.counter);
+static __always_inline void fill_memory(struct mm_struct* mm, int typed, int exact,
+                                        struct oc_memory* out) {
+  struct rss counted = {};
+  read_rss(mm, typed, exact, &counted);
+  out->file_pages = at_least_zero(counted.pages[MM_FILEPAGES]);
+  out->anon_pages = at_least_zero(counted.pages[MM_ANONPAGES]);
+  out->swap_pages = at_least_zero(counted.pages[MM_SWAPENTS]);
+  out->shmem_pages = at_least_zero(counted.pages[MM_SHMEMPAGES]);
+  out->code_pages = FIELD(mm, exec_vm);
+  out->page_table_bytes = FIELD(mm, pgtables_bytes.counter);
   // The kernel raises its high-water mark only when RSS is about to fall.
   __u64 rss = out->file_pages + out->anon_pages + out->shmem_pages;
-  __u64 mark = BPF_CORE_READ(mm, hiwater_rss);
+  __u64 mark = FIELD(mm, hiwater_rss);
   out->max_rss_pages = rss > mark ? rss : mark;
+}
+
+__noinline int read_memory(__u64 mm_address, int exact, struct oc_memory* out) {
+  if (out && mm_address) fill_memory((void*)mm_address, 0, exact, out);
   return 0;
 }
 

@@ -21,6 +21,17 @@ static __always_inline struct cgroup* cgroup_of(struct task_struct* task) {
   return BPF_CORE_READ(memcg, css.cgroup);
 }
 
+static __always_inline __u64 cgroup_id_of(struct task_struct* task, int typed) {
+  if (!typed || !bpf_core_enum_value_exists(enum cgroup_subsys_id, memory_cgrp_id)) {
+    struct cgroup* cgroup = cgroup_of(task);
+    return BPF_CORE_READ(cgroup, kn, id);
+  }
+  if (memory_on_v2) return task->cgroups->dfl_cgrp->kn->id;
+  __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id);
+  struct cgroup_subsys_state** all = task->cgroups->subsys;
+  return all[index]->cgroup->kn->id;
+}
+
 __noinline int append_cgroup_name(__u64 cgroup_address, struct oc_path* out) {
   struct cgroup* cgroup = (void*)cgroup_address;
   if (!out) return 0;
@@ -48,39 +59,48 @@ static __always_inline void read_cgroup_path(struct task_struct* task, struct oc
 
 // A DataLoader worker installs four different handlers, in every PyTorch release. Crash reporters
 // such as faulthandler catch the same signals, but with one function.
-static __always_inline int has_worker_handlers(struct task_struct* task) {
-  struct sighand_struct* table = BPF_CORE_READ(task, sighand);
-  __u64 bus = (__u64)BPF_CORE_READ(table, action[SIGBUS - 1].sa.sa_handler);
+static __always_inline int has_worker_handlers(struct task_struct* task, int typed) {
+  struct sighand_struct* table = FIELD(task, sighand);
+  __u64 bus = (__u64)FIELD(table, action[SIGBUS - 1].sa.sa_handler);
   if (bus <= 1) return 0;  // SIG_DFL or SIG_IGN
-  __u64 fpe = (__u64)BPF_CORE_READ(table, action[SIGFPE - 1].sa.sa_handler);
-  __u64 term = (__u64)BPF_CORE_READ(table, action[SIGTERM - 1].sa.sa_handler);
+  __u64 fpe = (__u64)FIELD(table, action[SIGFPE - 1].sa.sa_handler);
+  __u64 term = (__u64)FIELD(table, action[SIGTERM - 1].sa.sa_handler);
   return fpe > 1 && term > 1 && bus != fpe && bus != term;
 }
 
 // `task` is any thread of the process. Without `exact`, RSS is approximate.
-__noinline int read_task(__u64 task_address, int exact, struct oc_task* out) {
-  struct task_struct* task = (void*)task_address;
-  if (!out) return 0;
-  struct task_struct* leader = BPF_CORE_READ(task, group_leader);
-  struct task_struct* parent = BPF_CORE_READ(leader, real_parent, group_leader);
-  struct signal_struct* signal = BPF_CORE_READ(task, signal);
-  struct cgroup* cgroup = cgroup_of(task);
+static __always_inline void fill_task(struct task_struct* task, int typed, int exact,
+                                      struct oc_task* out) {
+  struct task_struct* leader = FIELD(task, group_leader);
+  struct task_struct* parent = FIELD(leader, real_parent);
+  parent = FIELD(parent, group_leader);
+  struct signal_struct* signal = FIELD(task, signal);
+  struct mm_struct* mm = FIELD(task, mm);
 
   __builtin_memset(out, 0, sizeof(*out));
-  out->pid = BPF_CORE_READ(task, tgid);
-  out->start_ns = BPF_CORE_READ(leader, start_time);
-  out->parent_pid = BPF_CORE_READ(parent, tgid);
-  out->parent_start_ns = BPF_CORE_READ(parent, start_time);
-  out->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
-  out->exec_id = BPF_CORE_READ(leader, self_exec_id);
-  out->oom_score_adj = BPF_CORE_READ(signal, oom_score_adj);
-  out->threads = BPF_CORE_READ(signal, nr_threads);
+  out->pid = FIELD(task, tgid);
+  out->start_ns = FIELD(leader, start_time);
+  out->parent_pid = FIELD(parent, tgid);
+  out->parent_start_ns = FIELD(parent, start_time);
+  out->cgroup_id = cgroup_id_of(task, typed);
+  out->exec_id = FIELD(leader, self_exec_id);
+  out->oom_score_adj = FIELD(signal, oom_score_adj);
+  out->threads = FIELD(signal, nr_threads);
   bpf_core_read(out->comm, sizeof(out->comm), &leader->comm);
-  if (BPF_CORE_READ(leader, flags) & PF_FORKNOEXEC) out->flags |= OC_FORKED;
-  if (BPF_CORE_READ(leader, pdeath_signal) == SIGINT) out->flags |= OC_SPAWNED_RANK;
-  if (has_worker_handlers(task)) out->flags |= OC_WORKER_HANDLERS;
-  read_memory((__u64)BPF_CORE_READ(task, mm), exact, &out->memory);
-  read_faults((__u64)signal, &out->faults);
+  if (FIELD(leader, flags) & PF_FORKNOEXEC) out->flags |= OC_FORKED;
+  if (FIELD(leader, pdeath_signal) == SIGINT) out->flags |= OC_SPAWNED_RANK;
+  if (has_worker_handlers(task, typed)) out->flags |= OC_WORKER_HANDLERS;
+  if (mm) fill_memory(mm, typed, exact, &out->memory);
+  if (out->threads == 1) {
+    out->faults.minor_count = FIELD(signal, min_flt) + FIELD(task, min_flt);
+    out->faults.major_count = FIELD(signal, maj_flt) + FIELD(task, maj_flt);
+  } else {
+    read_faults((__u64)BPF_CORE_READ(task, signal), &out->faults);
+  }
+}
+
+__noinline int read_task(__u64 task_address, int exact, struct oc_task* out) {
+  if (out) fill_task((void*)task_address, 0, exact, out);
   return 0;
 }
 

@@ -52,6 +52,10 @@ static __always_inline struct task_state* ensure_state(struct task_struct* task)
   return state;
 }
 
+// A load through a pointer whose type the verifier knows costs a fraction of a helper's read. Code
+// that serves both kinds of pointer is inlined, with `typed` as a constant.
+#define FIELD(pointer, name) (typed ? (pointer)->name : BPF_CORE_READ(pointer, name))
+
 // Global functions take scalars, and the verifier does not accept a cast pointer as one.
 static __always_inline __u64 address_of(const void* pointer) {
   __u64 address = 0;

@@ -28,7 +28,7 @@ int list_processes(struct bpf_iter__task* ctx) {
 
   __s32 pid = task->tgid;
   int exact = bpf_map_lookup_elem(&watched, &pid) != 0;
-  read_task(address_of(task), exact, &table_row.task);
+  fill_task(task, 1, exact, &table_row.task);
   add_counters(exact ? ensure_state(leader) : find_state(leader), &table_row.task);
 
   table_row.path.length = 0;
