@@ -74,7 +74,8 @@ Subcommand agent_command() {
            choice_flag("--source", {"auto", "ebpf", "procfs"}, o.sampler.source,
                        "auto is eBPF where that is allowed, else procfs"),
            count_flag("--fault-budget", o.sampler.fault_budget,
-                      "COW is sampled while a process faults more often than this each second"),
+                      "COW is sampled while a process faults more often than this each second; "
+                      "measured at the start if not given"),
            hook_flag(o.sampler.disabled_hooks),
            text_flag("--kubernetes-node", "NAME", o.kubernetes.node,
                      "Name this node's pods through the API server, and post Events on them"),

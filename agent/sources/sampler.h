@@ -20,8 +20,8 @@ struct SamplerOptions {
   std::string cgroup_root;  // look for the memory hierarchy here only; empty for anywhere
   std::vector<std::string> disabled_hooks;
   SourceChoice source = SourceChoice::best;
-  size_t fault_budget = 250'000;  // a fresh GiB every second
-  std::string home;               // a cgroup that is read even while it holds no watched process
+  size_t fault_budget = 0;  // 0: what suits this machine
+  std::string home;         // a cgroup that is read even while it holds no watched process
 };
 
 class Sampler {

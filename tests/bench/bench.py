@@ -6,18 +6,18 @@ import tempfile
 from pathlib import Path
 
 from own_cost import scale, soak, workers
-from slowdown import loader, loops
+from slowdown import loader, loops, stacks
 
 from cgroups import Cgroup
 
-PARTS = {part.__name__: part for part in (loader, loops, workers, scale, soak)}
+PARTS = {part.__name__: part for part in (loader, stacks, loops, workers, scale, soak)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
     parser.add_argument(
-        "--pairs", type=int, default=12, help="spells with the agent, for each loop"
+        "--pairs", type=int, default=20, help="spells with the agent, for each loop"
     )
     options = parser.parse_args()
     print("| measure | target | measured | beside it |\n| --- | --- | --- | --- |", flush=True)

@@ -1,7 +1,6 @@
 // Loads for the benchmarks.
-//   loops NAME fault|cow|syscall   does only that, and prints its count so far for each line of
-//   input loops NAME crowd N MIB         forks N children that share MIB, and each copy and grow a
-//   little
+//   loops NAME fault|cow|syscall   does only that, and prints its count for each line of input
+//   loops NAME crowd N MIB         forks N children that share MIB; each copies and grows a little
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

@@ -1,12 +1,13 @@
 """How much the agent slows a job: spells with it and without it, in turn, on one running job."""
 
 import contextlib
+import signal
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
-from harness import BUILD, TORCH_PYTHONS, Agent, eventually
+from harness import BUILD, OOMCAST, TORCH_PYTHONS, Agent, eventually
 
 LOOPS = BUILD / "tests" / "loops"
 
@@ -58,6 +59,12 @@ def row(what, target, result):
     return what, f"{target:.0%}" if target else "", measured, beside, not target or loss <= target
 
 
+def until_sampled(agent):
+    """Gives the fault budget the time to run out. It may not, and that is measured too."""
+    enough = time.monotonic() + 6
+    eventually(lambda: agent.metric("cow_sampled") or time.monotonic() > enough, "the budget")
+
+
 def loops(own, folder, pairs):
     """At an interval of 100 ms, so that a spell of one second holds a whole round of sampling."""
     cases = [
@@ -69,33 +76,65 @@ def loops(own, folder, pairs):
         ("watched", "cow", None),
     ]
     for name, kind, target in cases:
+        floods = target and kind != "syscall"
 
         @contextlib.contextmanager
-        def with_agent(target=target, kind=kind):
+        def with_agent(target=target, floods=floods):
             flags = [] if target else ["--fault-budget", "4000000"]
             with Agent(folder, *flags, match="^watched") as agent:
-                settled = time.monotonic() + (2 if target and kind != "syscall" else 0)
-                eventually(lambda: agent.metric("cow_sampled") or time.monotonic() > settled, "2 s")
+                if floods:
+                    until_sampled(agent)
                 assert agent.metric("watched_processes") > 0
                 yield
 
         with own.child() as cgroup:
             bystander = cgroup.wrap([LOOPS, "watched", "crowd", 1, 1])
             with subprocess.Popen(bystander, stdout=subprocess.DEVNULL) as idle:
-                result = compare(Load(cgroup, LOOPS, name, kind), pairs, 1, with_agent)
+                load = Load(cgroup, LOOPS, name, kind)
+                result = compare(load, pairs, 1 if floods else 0.3, with_agent)
                 idle.kill()
         who = "watched" if name == "watched" else "unwatched"
         yield row(f"{kind} loop, {who}" + ("" if target else ", counted exactly"), target, result)
 
 
+def start_loader(cgroup):
+    return Load(cgroup, TORCH_PYTHONS["debian"], Path(__file__).with_name("loader_job.py"))
+
+
 def loader(own, folder, pairs):
     @contextlib.contextmanager
-    def with_agent():
+    def counting():
         with Agent(folder, interval=None, match=None) as agent:
             assert agent.metric("watched_processes") >= 3
             yield
             assert not agent.metric("cow_sampled")
 
+    @contextlib.contextmanager
+    def sampling():
+        with Agent(folder, "--fault-budget", "10000", match=None) as agent:
+            until_sampled(agent)
+            yield
+
     with own.child() as cgroup:
-        load = Load(cgroup, TORCH_PYTHONS["debian"], Path(__file__).with_name("loader_job.py"))
-        yield row("DataLoader throughput", 0.01, compare(load, 2 * pairs, 1, with_agent))
+        load = start_loader(cgroup)
+        yield row("DataLoader throughput", 0.01, compare(load, 3 * pairs, 1, counting))
+        yield row("DataLoader, `--fault-budget 10000`", None, compare(load, 2 * pairs, 1, sampling))
+
+
+def stacks(own, _folder, pairs):
+    with own.child() as cgroup:
+        load = start_loader(cgroup)
+
+        @contextlib.contextmanager
+        def capturing():
+            command = [OOMCAST, "blame", str(load.process.pid), "--duration=1h"]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            with subprocess.Popen(command, **pipes) as blame:
+                assert "Sampling 3 processes" in blame.stderr.readline()
+                yield
+                blame.send_signal(signal.SIGINT)
+                assert blame.wait() == 0
+
+        yield row(
+            "DataLoader, while `blame` captures", 0.03, compare(load, 3 * pairs, 1, capturing)
+        )

@@ -1,6 +1,10 @@
 #include "agent/sources/kernel/fault_budget.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <chrono>
 
 namespace oomcast {
 namespace {
@@ -10,7 +14,34 @@ constexpr int kIntervalsSkipped = 9;
 constexpr int64_t kFewestForAShare = 64;
 constexpr double kFewestUnseen = 256;  // can add a MiB at most: not worth calling an estimate
 
+// By the fastest of a few rounds, which is the one that nothing interrupted.
+double fastest_fault_rate() {
+  constexpr size_t kPages = 128;
+  constexpr int kRounds = 16;
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t size = kPages * page;
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return 0;  // NOLINT(performance-no-int-to-ptr)
+  madvise(start, size, MADV_NOHUGEPAGE);
+  double fastest = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    const auto began = std::chrono::steady_clock::now();
+    for (size_t at = 0; at < size; at += page) static_cast<volatile char*>(start)[at] = 1;
+    madvise(start, size, MADV_DONTNEED);
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+    fastest = std::max(fastest, kPages / std::max(took.count(), 1e-6));
+  }
+  munmap(start, size);
+  return fastest;
+}
+
 }  // namespace
+
+size_t usual_fault_budget() {
+  constexpr double kShareOfTime = 0.4;
+  constexpr double kLeast = 100'000;
+  return static_cast<size_t>(std::max(kShareOfTime * fastest_fault_rate(), kLeast));
+}
 
 // Returns its faults since the last reading.
 int64_t FaultBudget::settle(ProcessSample& process) {

@@ -12,6 +12,10 @@
 
 namespace oomcast {
 
+// The hooks add about a tenth to a fault, on a fast machine and on a slow one. So this times some
+// faults, and gives the rate of a process that spends 40% of its time on them.
+size_t usual_fault_budget();
+
 class FaultBudget {
  public:
   // `per_second` is for each process. With 0, the hooks always count.
@@ -20,6 +24,8 @@ class FaultBudget {
 
   // Adds the estimated copies to `reading`, and plans the interval that begins at `now`.
   void update(double now, KernelReading& reading);
+
+  [[nodiscard]] double per_second() const { return per_second_; }
 
   // Whether the hooks should be attached in that interval.
   [[nodiscard]] bool is_counting() const { return counting_; }

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,9 +43,10 @@ bool ran_out_in_cgroup(const oc_kill& kill) {
 }  // namespace
 
 Result<std::unique_ptr<Probes>> Probes::open(const HookOptions& options) {
+  const size_t budget = options.fault_budget > 0 ? options.fault_budget : usual_fault_budget();
   auto hooks = attach_hooks(options);
   if (!hooks) return tl::unexpected(hooks.error());
-  auto probes = std::make_unique<Probes>(std::move(*hooks), options.fault_budget);
+  auto probes = std::make_unique<Probes>(std::move(*hooks), budget);
   const auto& maps = probes->hooks_.skeleton->maps;
   probes->rings_ = ring_buffer__new(bpf_map__fd(maps.kill_events), on_kill, probes.get(), nullptr);
   if (probes->rings_ == nullptr ||
@@ -242,7 +244,8 @@ SourceHealth Probes::health() const {
   std::vector<ProbeStatus> probes = hooks_.probes;
   for (ProbeStatus& probe : probes) {
     if (probe.name == "cow" && budget_.is_sampling())
-      probe.detail += "; sampled, to spare a process that faults very fast";
+      probe.detail += fmt::format("; sampled, as a process faults over {:.0f} times a second",
+                                  budget_.per_second());
   }
   return {.source = "ebpf",
           .probes = std::move(probes),
