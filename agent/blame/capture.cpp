@@ -11,9 +11,9 @@ namespace {
 
 constexpr int kListenMilliseconds = 50;
 
-// Reading takes 1% of a processor, or as much more as it takes to read each second.
+// Reading takes 0.4% of a processor, or as much more as it takes to read each second.
 int64_t gap_after(int64_t cost_ns) {
-  return std::clamp<int64_t>(100 * cost_ns, 100'000'000, 1'000'000'000);
+  return std::clamp<int64_t>(250 * cost_ns, 100'000'000, 1'000'000'000);
 }
 
 int64_t thread_time_ns() {

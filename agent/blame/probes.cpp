@@ -23,6 +23,7 @@ namespace {
 constexpr int64_t kMillisecond = 1'000'000;
 constexpr size_t kMostStacks = 8192;  // beyond those that hold a page
 constexpr size_t kMostNotes = 8;
+constexpr int64_t kFreedAtOnce = 100;  // samples, beyond one a millisecond
 
 template <typename Record>
 Record copy_of(std::string_view bytes) {
@@ -261,7 +262,11 @@ StackReading StackProbes::read() {
   }
   auto& counters = *skeleton_->bss;
   StackReading reading = rank(sampled, block_bytes << counters.thinning, monotonic_ns());
-  if (pages.size() > bpf_map__max_entries(skeleton_->maps.pages) / 2) ++counters.thinning;
+  const bool filling = pages.size() > bpf_map__max_entries(skeleton_->maps.pages) / 2;
+  // Each sample costs the job a walk of its stack, which is wasted on a page that it frees again.
+  const bool churning = static_cast<int64_t>(counters.freed_samples) >
+                        (monotonic_ns() - began_ns_) / kMillisecond + kFreedAtOnce;
+  if (filling || (churning && counters.thinning == 0)) ++counters.thinning;
   if (counters.lost_samples > 0)
     notes_["lost"] =
         fmt::format("{} samples were lost, so the figures are too low.", counters.lost_samples);

@@ -1,6 +1,6 @@
-// Samples the pages that followed processes allocate, with their Python stacks, and forgets each
-// when it is freed. Whether a page is sampled depends on its address alone, so the rest cost a
-// hash.
+// Samples the pages that followed processes allocate, with their Python stacks. Whether a page is
+// sampled depends on its address alone, so the rest cost a hash. A hook on freeing would cost as
+// much again, so a sample is dropped when its page is handed out anew, or a sweep finds it free.
 #include "python.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -10,9 +10,10 @@ const volatile __u32 gfp_user_page = 0;
 const volatile __u32 gfp_zero = 0;
 const volatile __u32 gfp_reclaim = 0;
 
-// Only one block in 2^thinning is sampled. The loader raises it as `pages` fills.
+// Only one block in 2^thinning is sampled. The loader raises it as `pages` fills or churns.
 __u32 thinning = 0;
 __u64 lost_samples = 0;
+__u64 freed_samples = 0;
 
 enum { MAX_BLOCKS = 33, SETTLE_NS = 1000000000 };
 
@@ -63,9 +64,13 @@ struct blocks {
   __u64 end;
 };
 
+static __always_inline __u64 sampled_page_of(__u64 block) {
+  return block * BL_BLOCK_PAGES + hash_of(block) % BL_BLOCK_PAGES;
+}
+
 static __always_inline __u64 next_sampled_block(__u64 page_number) {
   __u64 block = page_number / BL_BLOCK_PAGES;
-  return block + (hash_of(block) % BL_BLOCK_PAGES < page_number % BL_BLOCK_PAGES);
+  return block + (sampled_page_of(block) < page_number);
 }
 
 static __always_inline struct blocks blocks_of(__u64 page, __u32 order) {
@@ -84,6 +89,8 @@ static __always_inline struct walk* begin_walk(__u32 slot) {
 __noinline int keep_page(__u64 block, struct bl_page* page) {
   if (!page || is_thinned_out(block)) return 0;
   struct bl_page value = *page;  // older verifiers take no argument as a map value
+  __u64 size = bpf_core_type_size(struct page);
+  value.page = sampled_page_of(block) * size + value.first_page % size;
   if (bpf_map_update_elem(&pages, &block, &value, BPF_ANY)) __sync_fetch_and_add(&lost_samples, 1);
   __u64 stack = page->made_by;
   __u64* made = bpf_map_lookup_elem(&sent, &stack);
@@ -92,7 +99,9 @@ __noinline int keep_page(__u64 block, struct bl_page* page) {
 }
 
 __noinline int forget_page(__u64 block) {
-  if (bpf_map_lookup_elem(&pages, &block)) bpf_map_delete_elem(&pages, &block);
+  if (is_thinned_out(block)) return 0;  // the sweep drops those
+  if (bpf_map_lookup_elem(&pages, &block) && bpf_map_delete_elem(&pages, &block) == 0)
+    __sync_fetch_and_add(&freed_samples, 1);
   return 0;
 }
 
@@ -101,10 +110,12 @@ SEC("raw_tp/mm_page_alloc")
 int blame_alloc(__u64* args) {
   __u32 order = args[1];
   __u32 gfp = args[2];
-  if ((gfp & gfp_user_page) != gfp_user_page) return 0;
   __u64 address = args[0];
   struct blocks blocks = blocks_of(address, order);
   if (blocks.first == blocks.end || !address) return 0;
+  for (int i = 0; i < MAX_BLOCKS && blocks.first + i < blocks.end; i++)
+    forget_page(blocks.first + i);
+  if ((gfp & gfp_user_page) != gfp_user_page) return 0;
   // A single page that may not reclaim is for a move between NUMA nodes, which is no growth.
   if (order == 0 && (!(gfp & gfp_reclaim) || is_thinned_out(blocks.first))) return 0;
   struct walk* walk = begin_walk(0);
@@ -120,14 +131,6 @@ int blame_alloc(__u64* args) {
   page.made_by = page.held_by = walk->stack.id;
   for (int i = 0; i < MAX_BLOCKS && blocks.first + i < blocks.end; i++)
     keep_page(blocks.first + i, &page);
-  return 0;
-}
-
-SEC("raw_tp/mm_page_free")
-int blame_free(__u64* args) {
-  struct blocks blocks = blocks_of(args[0], args[1]);
-  for (int i = 0; i < MAX_BLOCKS && blocks.first + i < blocks.end; i++)
-    forget_page(blocks.first + i);
   return 0;
 }
 
@@ -213,10 +216,21 @@ static __always_inline void hand_over(struct bl_page* page) {
   page->shared_file = 0;
 }
 
+// The second word of a page marks it as a later part of a huge one, which has no mapping of its
+// own.
+static __always_inline int is_in_use(__u64 address) {
+  struct page* page = (void*)address;
+  __u64 words[2] = {};
+  bpf_probe_read_kernel(words, sizeof(words), page);
+  return (words[1] & 1) || BPF_CORE_READ(page, mapping);
+}
+
 static long sweep_page(void* map, const __u64* key, struct bl_page* page, void* unused) {
   __u64 block = *key;
   int settled = !page->first_page || settle(page);
-  if (is_thinned_out(block) || (!settled && bpf_ktime_get_ns() - page->time_ns > SETTLE_NS)) {
+  int gone = settled ? !is_in_use(page->page) : bpf_ktime_get_ns() - page->time_ns > SETTLE_NS;
+  if (gone || is_thinned_out(block)) {
+    __sync_fetch_and_add(&freed_samples, gone);
     bpf_map_delete_elem(&pages, &block);
     return 0;
   }

@@ -55,8 +55,9 @@ enum { BL_NO_INTERPRETER, BL_NO_FRAME, BL_UNREADABLE };
 enum bl_kind { BL_NEW, BL_COPIED, BL_SHARED };
 enum bl_gc { BL_GC_UNKNOWN, BL_GC_OFF, BL_GC_ON };
 
-// A sampled page that has not been freed.
+// A sampled page. Right after a sweep, a settled one has not been freed.
 struct bl_page {
+  __u64 page;
   __u64 first_page;  // of its allocation; 0 once its kind is settled
   __u64 shared_file;
   __u64 made_by;  // stack ids

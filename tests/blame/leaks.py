@@ -93,6 +93,22 @@ def churn_then_leak():
         kept.append(b"1" * MIB)  # tag: churn_then_leak
 
 
+def huge():
+    """In huge pages, where the kernel gives them."""
+
+    def mapping(size):
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_HUGEPAGE)
+        return pages
+
+    for step in steps():
+        with mapping(10 * MIB) as scratch:
+            scratch[:: mmap.PAGESIZE] = bytes(10 * MIB // mmap.PAGESIZE)
+        if step % 4 == 0:
+            kept.append(mapping(4 * MIB))
+            kept[-1][:: mmap.PAGESIZE] = bytes(4 * MIB // mmap.PAGESIZE)  # tag: huge
+
+
 def native():
     """A thread that never runs Python: strdup is its start routine."""
     libc = ctypes.CDLL(None)

@@ -15,6 +15,7 @@ from harness import MIB, OOMCAST, TIMEOUT, Agent, eventually, oomcast, replay
 pytestmark = pytest.mark.usefixtures("own_cgroup")
 host_only = pytest.mark.host_only
 POWERLESS = ["setpriv", "--bounding-set=-all"]
+AS_DEPLOYED = ["setpriv", "--bounding-set=-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search"]
 STEADY = f"leaks.py:{tagged('steady')[1]} in steady"
 
 
@@ -47,14 +48,14 @@ def test_an_interrupt_ends_it_with_a_result(cgroup):
 
 
 @host_only
-@pytest.mark.parametrize("kind", ["churn", "heap_churn", "churn_then_leak", "reads_files"])
+@pytest.mark.parametrize("kind", ["churn", "heap_churn", "churn_then_leak", "huge", "reads_files"])
 def test_churn_and_page_cache_do_not_outrank_a_leak(kind, tmp_path):
     # As docs/blame.md says, a leak that reuses what malloc has just got back needs this setting.
     tuning = ["env", "MALLOC_MMAP_THRESHOLD_=65536"] if kind == "churn_then_leak" else []
-    summary, _ = run_stacks(tmp_path, *tuning, DEBIAN, LEAKS, kind, 40)
+    summary, _ = run_stacks(tmp_path, *tuning, DEBIAN, LEAKS, kind, 80)
     assert place(summary["blame"][0]) == tagged(kind)
-    assert summary["blame"][0]["bytes"] == pytest.approx(40 * MIB, rel=0.35)
-    assert summary["stacks"]["bytes"] < 80 * MIB
+    assert summary["blame"][0]["bytes"] == pytest.approx(80 * MIB, rel=0.35)
+    assert summary["stacks"]["bytes"] < 130 * MIB
 
 
 @host_only
@@ -89,11 +90,11 @@ def test_a_kill_has_the_line_in_its_report_and_its_replay(tmp_path):
 
 
 def stack_programs(pid):
-    """How many programs that walk stacks a process holds: no other one uses a raw mm_page_free."""
+    """How many programs that walk stacks a process holds: no other one uses vm_unmapped_area."""
     count = 0
     for entry in os.scandir(f"/proc/{pid}/fdinfo"):
         try:
-            count += "tp_name:\tmm_page_free" in Path(entry).read_text()
+            count += "tp_name:\tvm_unmapped_area" in Path(entry).read_text()
         except FileNotFoundError:
             continue
     return count
@@ -106,7 +107,7 @@ def test_the_agent_captures_when_it_forecasts_a_kill(cgroup, tmp_path):
     cgroup.set_limit(400 * MIB)
     cgroup.set_swap(0)
     # Its /proc holds the whole machine, so another test's job may take a turn first.
-    with Agent(tmp_path, "--stacks", match="^blamed-python") as agent:
+    with Agent(tmp_path, "--stacks", match="^blamed-python", prefix=AS_DEPLOYED) as agent:
         with running(cgroup, python, LEAKS, "steady", 0) as job:
             eventually(lambda: stack_programs(agent.process.pid), "a capture")
             eventually(lambda: STEADY in agent.domain_of(cgroup)["diagnosis"]["evidence"], "a line")

@@ -93,7 +93,8 @@ def make_initramfs(work, kernel, job):
 
 def guest_script(selection, arguments):
     environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "OOMCAST_BUILD": BUILD, "CI": "true"}
-    tests = ["-m", selection, "--color=no", "-q", "tests/live", "tests/vm/guest", *arguments]
+    folders = ["tests/live", "tests/blame", "tests/vm/guest"]
+    tests = ["-m", selection, "--color=no", "-q", *folders, *arguments]
     command = [
         "env",
         *(f"{k}={v}" for k, v in environment.items()),
