@@ -30,6 +30,10 @@ def fetch(url):
         return response.read().decode()
 
 
+def status_field(task, name):
+    return Path(f"/proc/{task}/status").read_text().split(name + ":")[1].split()[0]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

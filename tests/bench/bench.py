@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 
 from own_cost import scale, soak, workers
-from slowdown import loader, loops, stacks
+from slowdown import loader, loops, stacks, text_loader
 
 from cgroups import Cgroup
 
-PARTS = {part.__name__: part for part in (loader, stacks, loops, workers, scale, soak)}
+PARTS = {part.__name__: part for part in (loader, text_loader, stacks, loops, workers, scale, soak)}
 
 
 def main():

@@ -1,4 +1,7 @@
-"""An unpaced DataLoader over a Python list. Prints its samples so far for each line of input."""
+"""An unpaced DataLoader over a Python list. Usage: loader_job.py images|text.
+
+Prints its samples so far for each line of input.
+"""
 
 import select
 import sys
@@ -19,8 +22,13 @@ class Images:
         return torch.full((3, 128, 128), float(len(self.names[index]))).flip(2) / 255
 
 
+class Text(Images):
+    def __getitem__(self, index):
+        return torch.tensor([ord(letter) for letter in self.names[index] * 5])
+
+
 torch.set_num_threads(1)
-dataset = Images()
+dataset = {"images": Images, "text": Text}[sys.argv[1]]()
 sampler = RandomSampler(dataset, replacement=True, num_samples=10**9)
 for step, batch in enumerate(DataLoader(dataset, 16, sampler=sampler, num_workers=2)):
     batch.mean()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from slowdown import LOOPS
 
-from harness import MIB, PUPPET, Agent, eventually, fetch, free_port
+from harness import MIB, PUPPET, Agent, eventually, fetch, free_port, status_field
 
 
 def cpu_seconds(pid):
@@ -17,7 +17,7 @@ def cpu_seconds(pid):
 
 
 def status_mib(pid, field):
-    return int(Path(f"/proc/{pid}/status").read_text().split(field + ":")[1].split()[0]) / 1024
+    return int(status_field(pid, field)) / 1024
 
 
 @contextlib.contextmanager

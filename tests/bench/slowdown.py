@@ -97,18 +97,20 @@ def loops(own, folder, pairs):
         yield row(f"{kind} loop, {who}" + ("" if target else ", counted exactly"), target, result)
 
 
-def start_loader(cgroup):
-    return Load(cgroup, TORCH_PYTHONS["debian"], Path(__file__).with_name("loader_job.py"))
+def start_loader(cgroup, kind="images"):
+    return Load(cgroup, TORCH_PYTHONS["debian"], Path(__file__).with_name("loader_job.py"), kind)
+
+
+@contextlib.contextmanager
+def counting(folder):
+    """The agent at its defaults."""
+    with Agent(folder, interval=None, match=None) as agent:
+        assert agent.metric("watched_processes") >= 3
+        yield
+        assert not agent.metric("cow_sampled")
 
 
 def loader(own, folder, pairs):
-    @contextlib.contextmanager
-    def counting():
-        with Agent(folder, interval=None, match=None) as agent:
-            assert agent.metric("watched_processes") >= 3
-            yield
-            assert not agent.metric("cow_sampled")
-
     @contextlib.contextmanager
     def sampling():
         with Agent(folder, "--fault-budget", "10000", match=None) as agent:
@@ -117,8 +119,18 @@ def loader(own, folder, pairs):
 
     with own.child() as cgroup:
         load = start_loader(cgroup)
-        yield row("DataLoader throughput", 0.01, compare(load, 3 * pairs, 1, counting))
-        yield row("DataLoader, `--fault-budget 10000`", None, compare(load, 2 * pairs, 1, sampling))
+        yield row("DataLoader, images", 0.01, compare(load, 3 * pairs, 1, lambda: counting(folder)))
+        yield row(
+            "DataLoader, images, `--fault-budget 10000`",
+            None,
+            compare(load, 2 * pairs, 1, sampling),
+        )
+
+
+def text_loader(own, folder, pairs):
+    with own.child() as cgroup:
+        result = compare(start_loader(cgroup, "text"), 3 * pairs, 1, lambda: counting(folder))
+    yield row("DataLoader, text", 0.01, result)
 
 
 def stacks(own, _folder, pairs):
@@ -136,5 +148,7 @@ def stacks(own, _folder, pairs):
                 assert blame.wait() == 0
 
         yield row(
-            "DataLoader, while `blame` captures", 0.03, compare(load, 3 * pairs, 1, capturing)
+            "DataLoader, images, while `blame` captures",
+            0.03,
+            compare(load, 3 * pairs, 1, capturing),
         )

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import BUILD, MIB, PAGE, PUPPET, Agent, Puppet, eventually, replay
+from harness import BUILD, MIB, PAGE, PUPPET, Agent, Puppet, eventually, replay, status_field
 
 pytestmark = pytest.mark.host_only
 
@@ -20,15 +20,11 @@ CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE = 2, 19
 BPFTOOL = (BUILD / "CMakeCache.txt").read_text().split("BPFTOOL:FILEPATH=")[1].split("\n")[0]
 
 
-def status_field(path, name):
-    return Path(path).read_text().split(name + ":")[1].split()[0]
-
-
 def programs_of(pid):
     found = []
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(OSError, IndexError):  # closed meanwhile, or no BPF program
-            found.append(status_field(path, "prog_id"))
+            found.append(path.read_text().split("prog_id:")[1].split()[0])
     return found
 
 
@@ -135,7 +131,7 @@ def test_stalled_slow_and_oversized_requests(own_cgroup, cgroup, tmp_path):
             return connection
 
         def resident():
-            return int(status_field(f"/proc/{agent.process.pid}/status", "VmRSS")) * 1024
+            return int(status_field(agent.process.pid, "VmRSS")) * 1024
 
         before, size = resident(), len(agent.get("/metrics"))
         for _ in range(100):
@@ -158,9 +154,9 @@ def test_stalled_slow_and_oversized_requests(own_cgroup, cgroup, tmp_path):
 
 def test_every_thread_keeps_only_what_reading_other_processes_takes(agent):
     for thread in Path(f"/proc/{agent.process.pid}/task").iterdir():
-        held = int(status_field(thread / "status", "CapPrm"), 16)
+        held = int(status_field(thread.name, "CapPrm"), 16)
         assert held == 1 << CAP_DAC_READ_SEARCH | 1 << CAP_SYS_PTRACE
-    assert int(status_field(f"/proc/{agent.process.pid}/status", "VmLck")) > 0
+    assert int(status_field(agent.process.pid, "VmLck")) > 0
 
 
 def test_cow_is_sampled_while_a_process_faults_very_fast_and_exact_again_after(cgroup, tmp_path):
