@@ -6,6 +6,23 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
 
+# Usage: sanitized FOLDER SANITIZERS
+sanitized() {
+  local target
+  for target in oomcast puppet; do
+    build "$1" "$target" -DOOMCAST_TESTS=ON "-DOOMCAST_SANITIZE=$2" -DCMAKE_BUILD_TYPE=None \
+      -DCMAKE_CXX_FLAGS=-Og
+  done
+}
+
+# Usage: live_tests_of FOLDER [MORE TESTS...]. Those that start each of the agent's threads: HTTP, the
+# pod watch, Events and a capture. A finding changes its exit status, which fails the test.
+live_tests_of() {
+  as_root env OOMCAST_BUILD="$PWD/$1" setarch --addr-no-randomize /usr/bin/python3 -B -m pytest \
+    tests/live/test_{exporters,kills}.py tests/deploy/test_api_server.py tests/blame/test_blame.py \
+    "${@:2}"
+}
+
 check_kernels() {
   build build all -DOOMCAST_TESTS=ON
   build build oomcast-static
@@ -13,9 +30,10 @@ check_kernels() {
 }
 
 check_memory() {
-  build build-sanitize unit_tests -DOOMCAST_TESTS=ON -DOOMCAST_SANITIZE=address,undefined \
-    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og
+  sanitized build-sanitize address,undefined
+  build build-sanitize unit_tests
   build-sanitize/tests/unit_tests
+  live_tests_of build-sanitize tests/live/test_{probes,recording}.py tests/replay/test_formats.py
 }
 
 check_fuzz() {
@@ -33,12 +51,9 @@ check_fuzz() {
     -print_final_stats=1 "-max_total_time=${FUZZ_SECONDS:-120}"
 }
 
-# A race makes the agent exit with 66, which fails the test that started it.
 check_threads() {
-  build build-tsan all -DOOMCAST_TESTS=ON -DOOMCAST_SANITIZE=thread -DCMAKE_BUILD_TYPE=None \
-    -DCMAKE_CXX_FLAGS=-Og
-  as_root env OOMCAST_BUILD="$PWD/build-tsan" setarch --addr-no-randomize /usr/bin/python3 -B -m pytest \
-    tests/live/test_{exporters,kills}.py tests/deploy/test_api_server.py
+  sanitized build-tsan thread
+  live_tests_of build-tsan
 }
 
 checks=${*:-kernels memory fuzz threads}

@@ -8,6 +8,9 @@ target_compile_definitions(unit_tests PRIVATE FORMAT_SAMPLES="${CMAKE_CURRENT_SO
 
 add_executable(puppet live/puppet.cpp)
 target_link_libraries(puppet PRIVATE Threads::Threads)
+# The tests know its memory to the page, so no sanitizer may add to that.
+target_compile_options(puppet PRIVATE -fno-sanitize=all)
+target_link_options(puppet PRIVATE -fno-sanitize=all)
 
 add_executable(derive evaluation/derive.cpp)
 target_link_libraries(derive PRIVATE oomcast_analysis oomcast_storage)
