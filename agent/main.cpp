@@ -38,7 +38,7 @@ void add_flag(CLI::App& app, const Flag& flag, std::set<std::string>& given) {
   CLI::Option* option = nullptr;
   if (flag.value.empty()) {
     option = app.add_flag_callback(
-        flag.name, [=] { take(""); }, flag.help);
+        flag.name, [=] { take("true"); }, flag.help);
   } else {
     option = app.add_option(flag.name, flag.help)->each(take);
     option->type_name(flag.value)->default_str(flag.initial);

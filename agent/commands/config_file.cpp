@@ -12,6 +12,7 @@ namespace {
 
 std::optional<std::string> as_text(const toml::node& node) {
   if (const auto* number = node.as_integer()) return std::to_string(number->get());
+  if (const auto* truth = node.as_boolean()) return truth->get() ? "true" : "false";
   return node.value<std::string>();
 }
 
@@ -42,7 +43,7 @@ Result<std::vector<Setting>> parse_config(std::string_view text) {
     for (const toml::node* item : items) {
       const auto value = as_text(*item);
       if (!value) {
-        return fail(fmt::format("line {}: '{}' is not text, a whole number or a list of those",
+        return fail(fmt::format("line {}: '{}' is not text, a whole number, true, false or a list",
                                 setting.line, key.str()),
                     "write each flag as name = \"value\", with no [sections]");
       }

@@ -10,10 +10,13 @@
 namespace oomcast {
 
 Flag switch_flag(std::string name, bool& value, std::string help) {
-  return {std::move(name), "", std::move(help), [&value](const std::string&) -> Result<> {
-            value = true;
-            return {};
-          }};
+  const auto take = [&value](const std::string& text) -> Result<> {
+    if (trim(text) != "true" && trim(text) != "false")
+      return fail("'" + text + "' is neither true nor false", "write one of the two");
+    value = trim(text) == "true";
+    return {};
+  };
+  return {std::move(name), "", std::move(help), take};
 }
 
 Flag text_flag(std::string name, std::string kind, std::string& value, std::string help) {

@@ -18,6 +18,8 @@ agent:
   processSeries: all
   # Also watch processes whose name matches this regular expression.
   match: ""
+  # Name the line of Python that grows, with a short capture whenever a kill is forecast.
+  stacks: false
   logLevel: info
   # More flags of `oomcast agent`, such as ["--disable-hook=mappings"].
   extraArgs: []

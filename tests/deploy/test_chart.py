@@ -97,6 +97,11 @@ def test_without_kubernetes_there_is_no_token_role_or_way_out():
     assert "Egress" in policy["policyTypes"] and "egress" not in policy
 
 
+def test_stacks_are_captured_only_if_asked_for():
+    assert "--stacks" not in container_of(render())["args"]
+    assert "--stacks" in container_of(render(*settings("agent.stacks=true")))["args"]
+
+
 def test_a_pattern_stays_text():
     objects = render('--set-literal=agent.match=^(a: #"b)$|$(NODE_NAME)')
     assert '--match=^(a: #"b)$$|$$(NODE_NAME)' in container_of(objects)["args"]

@@ -108,4 +108,5 @@ def test_the_config_file_shows_real_flags_with_their_real_defaults():
     assert shown
     for name, default in shown:
         (line,) = re.findall(rf"^ +--{name} .*", flags, re.MULTILINE)
-        assert line.split()[1].partition("=")[2] == default, line
+        is_switch = re.match("[A-Z][a-z]", line.split()[1])  # its help follows at once
+        assert ("false" if is_switch else line.split()[1].partition("=")[2]) == default, line

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from conftest import unavailable
-from harness import TORCH_PYTHONS, Agent, oomcast
+from harness import TORCH_PYTHONS, Agent, oomcast, status_field
 
 pytestmark = pytest.mark.host_only
 
@@ -58,6 +58,7 @@ def test_bad_usage(arguments, words):
     [
         ('\n\nintervall = "1s"', ["line 3", "unknown key 'intervall'"]),
         ('interval = "soon"', ["line 1", "'soon'"]),
+        ('stacks = "no"', ["line 1", "--stacks", "true nor false"]),
         ("# a comment\ninterval = 1s", ["line 2", "quotes"]),
         ('[agent]\ninterval = "1s"', ["line 1", "[sections]"]),
     ],
@@ -73,6 +74,16 @@ def test_flags_win_over_the_config_file(own_cgroup, tmp_path):
     with Agent(tmp_path, "--config", tmp_path / "config") as agent:
         assert agent.metric("series_limit") == 7
         assert agent.metric("probe_attached", probe="mappings") == 0
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("on", [True, False])
+def test_a_switch_in_the_config_file(own_cgroup, tmp_path, on):
+    """Only an agent that may capture stacks keeps CAP_BPF."""
+    cap_bpf = 39
+    (tmp_path / "config").write_text(f"stacks = {str(on).lower()}\n")
+    with Agent(tmp_path, "--config", tmp_path / "config") as agent:
+        assert int(status_field(agent.process.pid, "CapPrm"), 16) >> cap_bpf & 1 == on
 
 
 def test_port_in_use(own_cgroup, tmp_path):

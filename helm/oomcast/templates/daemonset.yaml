@@ -69,6 +69,9 @@ spec:
             {{- /* The kubelet expands $(NAME) and halves $$. */}}
             - {{ print "--match=" . | replace "$" "$$" | quote }}
             {{- end }}
+            {{- if .Values.agent.stacks }}
+            - --stacks
+            {{- end }}
             {{- if .Values.kubernetes.enabled }}
             - --kubernetes-node=$(NODE_NAME)
             - --kubernetes-events={{ .Values.kubernetes.events | ternary "on" "off" }}
