@@ -24,7 +24,7 @@ class Images:
 
 class Text(Images):
     def __getitem__(self, index):
-        return torch.tensor([ord(letter) for letter in self.names[index] * 5])
+        return torch.tensor([ord(letter) for letter in self.names[index] * 5]) / 255
 
 
 torch.set_num_threads(1)
