@@ -20,12 +20,11 @@ from deploy.control_plane import (
     NAMESPACE,
     SERVICE_ADDRESS,
     ControlPlane,
-    free_port,
     render,
     settings,
     tool,
 )
-from harness import PUPPET, eventually, fetch
+from harness import PUPPET, eventually, fetch, free_port
 
 IMAGE = ("image.repository=localhost/oomcast", "image.tag=test", "image.pullPolicy=Never")
 _numbers = itertools.count()
