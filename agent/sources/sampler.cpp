@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory_resource>
 #include <set>
+#include <utility>
 
 #include "agent/base/file.h"
 #include "agent/sources/cgroupfs/cgroupfs.h"
@@ -86,6 +87,10 @@ Sampler::Sampler(std::unique_ptr<Source> source, std::optional<MemoryMount> moun
 Result<Snapshot> Sampler::sample() {
   auto reading = source_->read();
   if (!reading) return tl::unexpected(reading.error());
+  const auto gone = kill_counters_ ? reading->events : std::vector<TaskReading>();
+  const KernelReading late = std::exchange(late_, {});
+  reading->events.insert(reading->events.begin(), late.events.begin(), late.events.end());
+  reading->kills.insert(reading->kills.begin(), late.kills.begin(), late.kills.end());
   Snapshot snapshot;
   snapshot.time_ns = now_ns<std::chrono::steady_clock>();
   snapshot.unix_ns = now_ns<std::chrono::system_clock>();
@@ -103,12 +108,25 @@ Result<Snapshot> Sampler::sample() {
   if (mount_) add_cgroups(cgroups, *reading, *host, snapshot);
   snapshot.domains.push_back(*host);
   if (kill_counters_)
-    reading->kills =
-        kill_counters_->update(cgroups, reading->events, snapshot, procfs_.oom_kills());
+    reading->kills = kill_counters_->update(cgroups, gone, snapshot, procfs_.oom_kills());
+  if (source_->drain() || has_news()) look_again(reading->kills);
   watch_list_.add_kills(std::move(reading->kills), snapshot);
   add_neighbours(*reading, snapshot);
   add_shm(snapshot);
   return snapshot;
+}
+
+// A kill that came while the sample was being taken may already show in its domains. Told a sample
+// later, it would seem to have come out of the blue, after the forecast was withdrawn.
+void Sampler::look_again(std::vector<KillEvent>& kills) {
+  auto reading = source_->read();
+  if (!reading) return;
+  if (kill_counters_) reading->kills = kill_counters_->name_among(reading->events);
+  for (KillEvent& kill : reading->kills) {
+    const bool now = kill_counters_ || watch_list_.knows(kill.victim.key);
+    (now ? kills : late_.kills).push_back(std::move(kill));
+  }
+  late_.events = std::move(reading->events);
 }
 
 // Every limited level above a watched process.

@@ -38,10 +38,13 @@ class Sampler {
   // Why the source is procfs, if it is.
   [[nodiscard]] const std::optional<Error>& no_probes() const { return no_probes_; }
 
-  // Whether a kill has been counted that a further sample would name.
-  [[nodiscard]] bool has_news() const { return kill_counters_ && kill_counters_->is_waiting(); }
+  // Whether there has been a kill that a further sample would name.
+  [[nodiscard]] bool has_news() const {
+    return !late_.kills.empty() || (kill_counters_ && kill_counters_->is_waiting());
+  }
 
  private:
+  void look_again(std::vector<KillEvent>& kills);
   void add_cgroups(const std::set<std::string>& cgroups, const KernelReading& reading,
                    const DomainSample& host, Snapshot& snapshot);
   void add_shm(Snapshot& snapshot) const;
@@ -54,6 +57,7 @@ class Sampler {
   std::optional<MemoryMount> mount_;
   std::optional<KillCounters> kill_counters_;  // in place of the probes
   WatchList watch_list_;
+  KernelReading late_;  // read at a second look, and left for the next sample
   log::Recurring cgroup_problems_;
 };
 

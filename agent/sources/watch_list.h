@@ -34,6 +34,9 @@ class WatchList {
   // Moves the kills that are of interest into the snapshot, with what is known of their victims.
   void add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) const;
 
+  [[nodiscard]] bool knows(const ProcessKey& key) const {
+    return entries_.contains(key) || ended_.contains(key);
+  }
   [[nodiscard]] bool is_watched(const ProcessKey& key) const;
   [[nodiscard]] std::vector<int32_t> live_pids() const;  // in order
 

@@ -53,6 +53,24 @@ def test_the_report_has_the_culprit_and_what_was_forecast(agent, own_cgroup):
     assert any(moment["seconds_to_kill"] for moment in report["history"])
 
 
+@pytest.mark.host_only
+@pytest.mark.parametrize("source", ["ebpf", "procfs"])
+def test_a_kill_in_mid_sample_is_told_against_the_state_before_it(own_cgroup, tmp_path, source):
+    """At this interval the agent is sampling for much of the time."""
+    with Agent(tmp_path, "--source", source, interval="10ms") as agent:
+        for _ in range(30):
+            with own_cgroup.child(8 * MIB) as cgroup:
+                puppet = Puppet(cgroup, "alloc 6 pause alloc 8")
+                puppet.paused()
+                eventually(
+                    lambda: (agent.domain_of(cgroup) or {}).get("anon_bytes", 0) > 5 * MIB, "it"
+                )
+                puppet.resume()
+                (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+            assert report["victim"]["pid"] == puppet.pid
+            assert report["history"][-1]["used_bytes"] > 5 * MIB
+
+
 def test_oom_score_adj_decides_the_victim(agent, own_cgroup):
     with own_cgroup.child(100 * MIB) as cgroup:
         puppet = Puppet(cgroup, "alloc 10 fork pause end pause alloc 200")

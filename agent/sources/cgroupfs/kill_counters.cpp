@@ -98,6 +98,15 @@ void KillCounters::count(int64_t now_ns, int64_t host_kills) {
   }
 }
 
+void KillCounters::note_gone(const std::vector<TaskReading>& gone) {
+  for (const TaskReading& task : gone) {
+    const auto counter =
+        counters_.find(counters_.contains(task.sample.cgroup) ? task.sample.cgroup
+                                                              : counting_level(task.sample.cgroup));
+    if (counter != counters_.end()) counter->second.left.push_back(task.sample);
+  }
+}
+
 std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups,
                                             const std::vector<TaskReading>& gone,
                                             const Snapshot& snapshot, int64_t host_kills) {
@@ -107,13 +116,7 @@ std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups
     Counter first;
     if (!counters_.contains(level) && read(level, first)) counters_.emplace(level, first);
   }
-  for (const TaskReading& task : gone) {
-    const auto counter =
-        counters_.find(counters_.contains(task.sample.cgroup) ? task.sample.cgroup
-                                                              : counting_level(task.sample.cgroup));
-    if (counter != counters_.end()) counter->second.left.push_back(task.sample);
-  }
-
+  note_gone(gone);
   count(snapshot.time_ns, host_kills);
   std::vector<KillEvent> kills;
   for (auto& [level, counter] : counters_) {
@@ -130,6 +133,17 @@ std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups
   std::erase_if(counters_, [&](auto& entry) {
     return !wanted.contains(entry.first) && entry.second.unnamed == 0;
   });
+  return kills;
+}
+
+std::vector<KillEvent> KillCounters::name_among(const std::vector<TaskReading>& gone) {
+  note_gone(gone);
+  std::vector<KillEvent> kills;
+  for (auto& [level, counter] : counters_) {
+    if (counter.unnamed == 0 || counter.left.empty()) continue;
+    name_victims(level, counter, kills);
+    counter.left.clear();
+  }
   return kills;
 }
 

@@ -22,6 +22,9 @@ class KillCounters {
                                 const std::vector<TaskReading>& gone, const Snapshot& snapshot,
                                 int64_t host_kills = 0);
 
+  // For the kills that `update` could not name, if their victims have gone since.
+  std::vector<KillEvent> name_among(const std::vector<TaskReading>& gone);
+
   // The counter moves before the victim is gone, so a kill can take a further sample to name.
   [[nodiscard]] bool is_waiting() const;
 
@@ -39,6 +42,7 @@ class KillCounters {
 
   [[nodiscard]] std::string counting_level(std::string cgroup) const;
   bool read(const std::string& level, Counter& counter) const;
+  void note_gone(const std::vector<TaskReading>& gone);
   void count(int64_t now_ns, int64_t host_kills);
   static void name_victims(const std::string& level, Counter& counter,
                            std::vector<KillEvent>& kills);
