@@ -20,9 +20,10 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr int kWatchSeconds = 1800;
 constexpr double kLongestRetrySeconds = 30;
-constexpr size_t kLongestLine = size_t{8}
-                                << 20;  // several times the largest object that etcd takes
+// Several times the largest object that etcd takes.
+constexpr size_t kLongestLine = size_t{8} << 20;
 constexpr size_t kMostWaiting = 256;
+constexpr int kMostRefusals = 10;
 constexpr double kGiveUpSeconds = 600;
 
 double now() {
@@ -215,7 +216,8 @@ Result<> Cluster::send(const PodEvent& event, const PodContainer& pod) {
   return {};
 }
 
-// An Event waits while its pod is unknown or the server is away or busy. A refusal is final.
+// An Event waits while its pod is unknown or the server is away or busy. A refusal is final only
+// when it is repeated: a server that has just started refuses all until it has read the roles.
 void Cluster::keep_posting() {
   log::Recurring problems;
   double pause = 1;
@@ -226,7 +228,7 @@ void Cluster::keep_posting() {
     std::deque<Waiting> round = std::exchange(queue_, {});
     lock.unlock();
     bool away = false;
-    std::erase_if(round, [&](const Waiting& waiting) {
+    const auto is_done = [&](Waiting& waiting) {
       if (now() - waiting.since > kGiveUpSeconds) return ++failed_, true;
       const auto pod = pods_.find(waiting.event.cgroup);
       if (!pod || away) return false;
@@ -235,9 +237,12 @@ void Cluster::keep_posting() {
         return ++sent_, true;
       const int status = sent.error().code;
       away = status / 100 != 4 || status == 401 || status == 429;
-      if (!away) ++failed_;
-      return !away;
-    });
+      if (away || ++waiting.refusals < kMostRefusals) return false;
+      return ++failed_, true;
+    };
+    for (Waiting& waiting : std::exchange(round, {})) {
+      if (!is_done(waiting)) round.push_back(std::move(waiting));
+    }
     pause = away ? std::min(2 * pause, kLongestRetrySeconds) : 1;
     lock.lock();
     queue_.insert(queue_.begin(), round.begin(), round.end());

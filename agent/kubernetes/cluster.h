@@ -41,6 +41,7 @@ class Cluster {
   struct Waiting {
     PodEvent event;
     double since = 0;
+    int refusals = 0;
   };
 
   Result<HttpReply> call(const std::string& path, HttpRequest request) const;
