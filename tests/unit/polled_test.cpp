@@ -92,8 +92,12 @@ TEST_CASE("a counted kill goes to the worst process that left, and to the fulles
   CHECK(kills[0].cgroup == "/a");
 
   count(9);
-  std::vector<KillEvent> unseen;
-  for (int i = 0; i < 3; ++i) unseen = counters.update({}, {}, {});
+  CHECK(counters.update({"/a/b/c"}, {}, {}).empty());
+  CHECK(counters.name_among({task(5, "/a/b", 20)}).at(0).victim.key.pid == 5);
+
+  count(10);
+  for (int i = 0; i < 5; ++i) CHECK(counters.update({}, {}, {.time_ns = ns(0.01 * i)}).empty());
+  const auto unseen = counters.update({}, {}, {.time_ns = ns(1)});
   REQUIRE(unseen.size() == 1);
   CHECK(unseen[0].victim.key.pid == 0);
   CHECK(!counters.is_waiting());

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+#include <thread>
 
 #include "agent/analysis/analyzer.h"
 #include "agent/analysis/job_tally.h"
@@ -109,7 +110,10 @@ class Watcher {
 
   void finish(const std::optional<Ending>& ending) {
     step(!sampler_.has_news());
-    while (sampler_.has_news()) step(true);
+    while (sampler_.has_news()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      step(true);
+    }
     const JobSummary job = tally_.summary(ending);
     write_summary(job);
     if (folded_ && stacks_) write_folded(folded_->get());

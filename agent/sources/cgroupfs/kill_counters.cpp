@@ -9,7 +9,9 @@
 namespace oomcast {
 namespace {
 
+// A victim has this long to go, however short the interval, before it counts as never seen.
 constexpr int kSamplesToName = 3;
+constexpr int64_t kTimeToNameNs = 500'000'000;
 constexpr int64_t kMostUnknownVictims = 64;
 
 }  // namespace
@@ -38,14 +40,14 @@ bool KillCounters::read(const std::string& level, Counter& counter) const {
 }
 
 // The kernel kills the process with the highest badness, and the others then leave in its wake.
-void KillCounters::name_victims(const std::string& level, Counter& counter,
+void KillCounters::name_victims(const std::string& level, Counter& counter, bool last_chance,
                                 std::vector<KillEvent>& kills) {
   const DomainSample domain = counter.domains.empty()
                                   ? DomainSample{.kind = DomainKind::host}
                                   : std::ranges::min(counter.domains, {}, &DomainSample::headroom);
   std::ranges::stable_sort(counter.left, std::greater(),
                            [&](auto& p) { return badness(p, domain); });
-  if (++counter.waited >= kSamplesToName) {  // these lived and died between two samples
+  if (last_chance) {  // these lived and died between two samples
     for (int64_t i = 0; i < std::min(counter.unnamed, kMostUnknownVictims); ++i) {
       counter.left.push_back(
           {.key = {0, counter.seen_ns + i}, .facts = {.comm = "unseen process"}, .cgroup = level});
@@ -63,7 +65,7 @@ void KillCounters::name_victims(const std::string& level, Counter& counter,
                      .group = counter.group,
                      .victim_inferred = true});
   }
-  if (counter.waited >= kSamplesToName) counter.unnamed = 0;
+  if (last_chance) counter.unnamed = 0;
 }
 
 // A container's cgroup is removed right after its kill, counter and all. If it was nearly full, it
@@ -120,7 +122,11 @@ std::vector<KillEvent> KillCounters::update(const std::set<std::string>& cgroups
   count(snapshot.time_ns, host_kills);
   std::vector<KillEvent> kills;
   for (auto& [level, counter] : counters_) {
-    if (counter.unnamed > 0) name_victims(level, counter, kills);
+    if (counter.unnamed > 0) {
+      const bool last_chance =
+          ++counter.waited >= kSamplesToName && snapshot.time_ns - counter.seen_ns >= kTimeToNameNs;
+      name_victims(level, counter, last_chance, kills);
+    }
     counter.left.clear();
     if (counter.unnamed > 0) continue;
     counter.waited = 0;
@@ -140,8 +146,8 @@ std::vector<KillEvent> KillCounters::name_among(const std::vector<TaskReading>& 
   note_gone(gone);
   std::vector<KillEvent> kills;
   for (auto& [level, counter] : counters_) {
-    if (counter.unnamed == 0 || counter.left.empty()) continue;
-    name_victims(level, counter, kills);
+    if (counter.unnamed == 0) continue;
+    name_victims(level, counter, false, kills);
     counter.left.clear();
   }
   return kills;

@@ -44,7 +44,7 @@ class KillCounters {
   bool read(const std::string& level, Counter& counter) const;
   void note_gone(const std::vector<TaskReading>& gone);
   void count(int64_t now_ns, int64_t host_kills);
-  static void name_victims(const std::string& level, Counter& counter,
+  static void name_victims(const std::string& level, Counter& counter, bool last_chance,
                            std::vector<KillEvent>& kills);
 
   MemoryMount mount_;
