@@ -40,6 +40,13 @@ def test_it_fires_once_and_never_at_a_process_with_no_handler(own_cgroup):
     assert result.stderr.count("no handler for SIGUSR2") == 1
 
 
+def test_a_start_up_that_looks_like_a_leak_is_no_time_to_save(own_cgroup):
+    script = "alloc 4 sleep 100 " * 30 + "sleep 1000"
+    with own_cgroup.child(1000 * MIB) as cgroup:
+        result = run(cgroup, ["--save-command", "echo saved"], PUPPET, *script.split())
+    assert "runs out in" in result.stderr and "time to save" not in result.stderr
+
+
 def test_a_handler_hears_once_and_only_when_the_kill_is_near(own_cgroup):
     script = """
 import signal, time

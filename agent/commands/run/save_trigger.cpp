@@ -18,6 +18,9 @@ namespace {
 // The kill must have been out of sight for this long, and for the lead time, before it is a new
 // one.
 constexpr double kLeastCalm = 30;
+// A forecast must have stood for this share of the time that it gives. Else imports and the loading
+// of a dataset, which look like a leak, would make a job save and restart for ever.
+constexpr double kLeastStanding = 0.5;
 
 std::optional<double> earliest(const DomainState& domain) {
   if (domain.thrashing) return 0;
@@ -46,8 +49,13 @@ void SaveTrigger::consider(const NodeState& state) {
   const double lead = to_seconds(options_.before.count());
   const DomainState* soonest = nullptr;
   double seconds = 2 * lead;
+  const auto before = std::exchange(foreseen_since_, {});
   for (const DomainState& domain : state.domains) {
-    if (const auto left = earliest(domain); left && *left <= seconds) {
+    const auto left = earliest(domain);
+    if (!left) continue;
+    const std::pair key(domain.sample.kind, domain.sample.id);
+    const double since = foreseen_since_[key] = before.contains(key) ? before.at(key) : now;
+    if (*left <= seconds && now - since > kLeastStanding * *left) {
       soonest = &domain;
       seconds = *left;
     }
@@ -61,9 +69,7 @@ void SaveTrigger::consider(const NodeState& state) {
     if (!same_job || now - alarm.last_near > std::max(lead, kLeastCalm)) alarm_.reset();
   }
 
-  // A forecast that has only just appeared gets one more sample to be withdrawn in.
-  const bool confirmed = std::exchange(near_before_, soonest != nullptr);
-  if (soonest == nullptr || seconds > lead || !confirmed || targets.empty()) return;
+  if (soonest == nullptr || seconds > lead || targets.empty()) return;
   if (!alarm_) {
     alarm_ = Alarm{.last_near = now};
     for (const ProcessState* target : targets) alarm_->targets.insert(target->sample.key);

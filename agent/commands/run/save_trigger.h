@@ -1,6 +1,7 @@
 // Tells a job to save, once for each time that a kill comes near.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -29,7 +30,7 @@ class SaveTrigger {
                      double seconds) const;
 
   SaveOptions options_;
-  bool near_before_ = false;
+  std::map<std::pair<DomainKind, uint64_t>, double> foreseen_since_;  // by domain
   std::optional<Alarm> alarm_;
 };
 

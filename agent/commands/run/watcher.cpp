@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+
 #include <thread>
 
 #include "agent/analysis/analyzer.h"
