@@ -12,8 +12,8 @@
 
 namespace oomcast {
 
-// The hooks add about a tenth to a fault, on a fast machine and on a slow one. So this times some
-// faults, and gives the rate of a process that spends 40% of its time on them.
+// What makes faults slow on a machine makes the hooks slow too, so no fixed rate suits all. This
+// times some faults, and gives the rate of a process that spends 40% of its time on them.
 size_t usual_fault_budget();
 
 class FaultBudget {

@@ -72,8 +72,12 @@ bool PolledTable::read_details(Task& task) const {
   const TaskStatus status = parse_status(text_of(sample.key.pid, "status"));
   // A process lives on, without figures, when its main thread has left.
   if (!status.memory) return task.stat.threads > 1;
-  const std::string cgroup = text_of(sample.key.pid, "cgroup");
-  if (!cgroup.empty() || sample.cgroup.empty()) sample.cgroup = parse_memory_cgroup(cgroup);
+  const std::string cgroup = parse_memory_cgroup(text_of(sample.key.pid, "cgroup"));
+  if (cgroup != sample.cgroup) {
+    // On v1, a process that has begun to exit is shown in the root cgroup.
+    const auto stat = parse_stat(text_of(sample.key.pid, "stat"));
+    if (sample.cgroup.empty() || (stat && !stat->exiting)) sample.cgroup = cgroup;
+  }
   sample.memory = *status.memory;
   sample.facts.worker_handlers = has_worker_handlers(status, task.stat);
   sample.oom_score_adj =

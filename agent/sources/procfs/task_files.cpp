@@ -27,6 +27,7 @@ std::optional<int64_t> bytes(std::string_view text, std::string_view name) {
 }  // namespace
 
 std::optional<TaskStat> parse_stat(std::string_view text) {
+  constexpr int64_t kExiting = 0x4;
   constexpr int64_t kForkNoExec = 0x40;
   constexpr int64_t kKernelThread = 0x200000;
   const size_t open = text.find('(');
@@ -41,6 +42,7 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
                   .parent_pid = static_cast<int32_t>(at(4)),
                   .kernel_thread = (at(9) & kKernelThread) != 0,
                   .forked = (at(9) & kForkNoExec) != 0,
+                  .exiting = (at(9) & kExiting) != 0,
                   .minor_faults = at(10),
                   .major_faults = at(12),
                   .threads = static_cast<int32_t>(at(20)),

@@ -15,6 +15,7 @@ struct TaskStat {
   int32_t parent_pid = 0;
   bool kernel_thread = false;
   bool forked = false;  // no exec since its fork
+  bool exiting = false;
   int64_t minor_faults = 0;
   int64_t major_faults = 0;
   int32_t threads = 0;
