@@ -21,7 +21,7 @@ def steps():
     for step in range(count or 10**6):
         yield step
         time.sleep(0.02)
-    time.sleep(0.5)
+    time.sleep(1.2)  # a capture is read at least once a second
 
 
 class Größe:
@@ -61,7 +61,6 @@ def mixed():
     for _ in steps():
         kept.append(next(source))
     thread.join()
-    time.sleep(0.6)
     os.kill(child, signal.SIGKILL)
     os.wait()
 

@@ -70,7 +70,7 @@ def test_a_thread_with_no_python_frame_is_native(tmp_path):
 @host_only
 def test_a_file_name_stays_text(tmp_path):
     script = tmp_path / "größe 数据;\x1b[31m<b>.py"
-    script.write_text("import time\nkept = b'1' * (32 << 20)\ntime.sleep(0.5)\n")
+    script.write_text("import time\nkept = b'1' * (32 << 20)\ntime.sleep(1.2)\n")
     summary, text = run_stacks(tmp_path, DEBIAN, script, flags=["--folded", tmp_path / "folded"])
     assert place(summary["blame"][0]) == ("größe 数据;\\x1b[31m<b>.py", 2)
     assert "\x1b" not in text
@@ -84,7 +84,8 @@ def test_a_kill_has_the_line_in_its_report_and_its_replay(tmp_path):
     summary, text = run_stacks(tmp_path, DEBIAN, LEAKS, "steady", 0, flags=flags)
     (kill,) = summary["kills"]
     assert place(summary["blame"][0]) == place(kill["blame"][0]) == tagged("steady")
-    assert kill["blame"][0]["bytes"] == pytest.approx(115 * MIB, rel=0.3)
+    # Of 115 MiB, up to a second's growth comes after the last reading.
+    assert 50 * MIB < kill["blame"][0]["bytes"] < 150 * MIB
     assert re.search(rf"Lines +{STEADY}: ", text)
     assert replay(recording, "--kills")[0]["blame"] == kill["blame"]
 
