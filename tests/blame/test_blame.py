@@ -55,7 +55,7 @@ def test_churn_and_page_cache_do_not_outrank_a_leak(kind, tmp_path):
     summary, _ = run_stacks(tmp_path, *tuning, DEBIAN, LEAKS, kind, 80)
     assert place(summary["blame"][0]) == tagged(kind)
     assert summary["blame"][0]["bytes"] == pytest.approx(80 * MIB, rel=0.35)
-    assert summary["stacks"]["bytes"] < 130 * MIB
+    assert summary["stacks"]["bytes"] < 120 * MIB
 
 
 @host_only
@@ -84,8 +84,7 @@ def test_a_kill_has_the_line_in_its_report_and_its_replay(tmp_path):
     summary, text = run_stacks(tmp_path, DEBIAN, LEAKS, "steady", 0, flags=flags)
     (kill,) = summary["kills"]
     assert place(summary["blame"][0]) == place(kill["blame"][0]) == tagged("steady")
-    # Of 115 MiB, up to a second's growth comes after the last reading.
-    assert 50 * MIB < kill["blame"][0]["bytes"] < 150 * MIB
+    assert kill["blame"][0]["bytes"] == pytest.approx(115 * MIB, rel=0.3)
     assert re.search(rf"Lines +{STEADY}: ", text)
     assert replay(recording, "--kills")[0]["blame"] == kill["blame"]
 
