@@ -21,6 +21,19 @@ void reserve_closed_streams() {
   }
 }
 
+// Every user of the node can read a command line, and whoever has a webhook's URL can post to it.
+void hide_webhook_url(std::span<char*> arguments) {
+  constexpr std::string_view kJoined = "--notify=";
+  bool is_url = false;
+  for (char* argument : arguments) {
+    const std::string_view word = argument;
+    if (word == "--") return;
+    if (is_url || word.starts_with(kJoined))
+      std::fill(argument + (is_url ? 0 : kJoined.size()), argument + word.size(), '*');
+    is_url = word == "--notify";
+  }
+}
+
 #ifdef OOMCAST_WITHOUT_HTTP
 Subcommand agent() {
   return {.name = "agent", .summary = "Not in this static build", .run = [](auto) -> Result<int> {
@@ -47,18 +60,13 @@ int main(int argc, char** argv) try {
   using namespace oomcast;
   reserve_closed_streams();
   std::vector<Subcommand> all;  // in the order of the help
-  all = {run_command(webhook_client),
-         agent(),
-         top_command(http_client),
-         jobs_command(),
-         blame_command(),
-         report_command(),
-         forecast_command(),
-         replay_command(),
-         doctor_command(),
-         completion_command(all),
-         man_command(all)};
-  return parse_and_run(all, {argv + std::min(argc, 1), argv + argc});
+  all = {run_command(webhook_client), agent(),          top_command(http_client),
+         jobs_command(http_client),   blame_command(),  report_command(),
+         forecast_command(),          replay_command(), doctor_command(),
+         completion_command(all),     man_command(all)};
+  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  hide_webhook_url({argv, argv + argc});
+  return parse_and_run(all, arguments);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "oomcast: %s\n", error.what());
   return EXIT_FAILURE;

@@ -155,6 +155,12 @@ struct thread_struct {
 #endif
 };
 
+struct cred {
+  struct {
+    __u32 val;
+  } uid;
+};
+
 struct task_struct {
   struct thread_info thread_info;
   unsigned int flags;
@@ -168,6 +174,7 @@ struct task_struct {
   __u64 start_time;
   unsigned long min_flt;
   unsigned long maj_flt;
+  const struct cred* real_cred;
   char comm[16];
   struct signal_struct* signal;
   struct sighand_struct* sighand;

@@ -77,6 +77,7 @@ static __always_inline void fill_task(struct task_struct* task, int typed, int e
   parent = FIELD(parent, group_leader);
   struct signal_struct* signal = FIELD(task, signal);
   struct mm_struct* mm = FIELD(task, mm);
+  const struct cred* cred = FIELD(task, real_cred);
 
   __builtin_memset(out, 0, sizeof(*out));
   out->pid = FIELD(task, tgid);
@@ -86,6 +87,7 @@ static __always_inline void fill_task(struct task_struct* task, int typed, int e
   out->cgroup_id = cgroup_id_of(task, typed);
   out->exec_id = FIELD(leader, self_exec_id);
   out->oom_score_adj = FIELD(signal, oom_score_adj);
+  out->uid = cred ? FIELD(cred, uid.val) : -1;
   out->threads = FIELD(signal, nr_threads);
   bpf_core_read(out->comm, sizeof(out->comm), &leader->comm);
   if (FIELD(leader, flags) & PF_FORKNOEXEC) out->flags |= OC_FORKED;

@@ -81,6 +81,8 @@ struct oc_task {
   __u32 flags;
   __s16 oom_score_adj;
   __u16 threads;
+  __u32 uid;
+  __u32 padding;
   char comm[OC_COMM_LEN];
   struct oc_memory memory;
   struct oc_faults faults;

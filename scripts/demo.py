@@ -159,7 +159,6 @@ def main(oomcast: str, python: str) -> int:
     version, import_mib = torch_facts(python)
     limit = (import_mib + ROOM_MIB) * MIB
     folder = Path(tempfile.mkdtemp(prefix="oomcast-demo-"))
-    folder.chmod(0o755)
     with running_agent(oomcast, folder) as url, Cgroup.own().child(limit) as cgroup:
         print(f"Agent: {url}/metrics\nJob:   {JOB.name}, torch {version}, limit {mib(limit)}\n")
         with (folder / "job.log").open("w") as log:
@@ -171,7 +170,7 @@ def main(oomcast: str, python: str) -> int:
         return 1
     show(report)
     print(f"\nThe report is {folder}/kills/{report['id']}.json")
-    print(f"See it all again: {oomcast} replay {folder}/samples.oomcast")
+    print(f"See it all again: sudo {oomcast} replay {folder}/samples.oomcast")
     return 0
 
 

@@ -97,11 +97,13 @@ def forecast_error(kill, until_full=False):
 
 
 class Agent:
-    def __init__(self, folder, *arguments, interval="100ms", match="^puppet", prefix=()):
+    def __init__(
+        self, folder, *arguments, interval="100ms", match="^puppet", prefix=(), listen="127.0.0.1:0"
+    ):
         folder.mkdir(exist_ok=True)
         self.state = folder / "state"
         self.log_path = folder / f"agent-{time.monotonic_ns()}.log"
-        command = [*prefix, OOMCAST, "agent", "--listen", "127.0.0.1:0", "--state-dir", self.state]
+        command = [*prefix, OOMCAST, "agent", "--listen", listen, "--state-dir", self.state]
         command += ["--interval", interval] if interval else []
         command += ["--match", match] if match else []
         with open(self.log_path, "w") as log:

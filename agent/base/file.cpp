@@ -1,12 +1,16 @@
 #include "agent/base/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
+
+#include "agent/base/text.h"
 
 namespace oomcast {
 
@@ -54,13 +58,49 @@ Result<std::string> read_file(const std::filesystem::path& path, size_t limit) {
   return data;
 }
 
-Result<> write_file_atomically(const std::filesystem::path& path, std::string_view data) {
-  const std::string partial = path.string() + std::string(kPartialSuffix);
-  const Fd fd(open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0644));
-  if (!fd) return fail_errno(path.string() + ": cannot write", errno);
+bool is_same_file(const std::filesystem::path& path, int fd) {
+  struct stat named {};
+  struct stat opened {};
+  return stat(path.c_str(), &named) == 0 && fstat(fd, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
 
-  Result<> result = write_all(fd.get(), data);
-  if (result && fsync(fd.get()) != 0) result = fail_errno("cannot sync", errno);
+std::vector<int> inherited_descriptors() {
+  std::vector<int> inherited;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next("/proc/self/fd", error), end; !error && next != end;
+       next.increment(error)) {
+    const int fd = parse_number<int>(next->path().filename().native()).value_or(-1);
+    if (fcntl(fd, F_GETFD) == 0) inherited.push_back(fd);
+  }
+  return inherited;
+}
+
+Result<Fd> create_partial(const std::filesystem::path& path, int access) {
+  const std::string partial = path.string() + std::string(kPartialSuffix);
+  struct stat old {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  Fd fd(open(partial.c_str(), access | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
+             exists ? 0600 : 0644));
+  if (!fd) return fail_errno("cannot write", errno);
+  flock(fd.get(), LOCK_EX | LOCK_NB);
+  if (exists) {
+    std::ignore = fchown(fd.get(), static_cast<uid_t>(-1), old.st_gid);
+    fchmod(fd.get(), old.st_mode & ACCESSPERMS);
+    std::ignore = fchown(fd.get(), old.st_uid, static_cast<gid_t>(-1));  // only root may
+  }
+  return fd;
+}
+
+Result<Fd> replace_file(const std::filesystem::path& path, std::string_view data, Sync sync) {
+  const std::string partial = path.string() + std::string(kPartialSuffix);
+  auto fd = create_partial(path, O_WRONLY);
+  if (!fd) return fail_in(path.string(), fd.error());
+
+  Result<> result = write_all(fd->get(), data);
+  // A network file system reports a full disk only at a sync or a close.
+  if (result && (sync == Sync::yes ? fsync(fd->get()) : close(dup(fd->get()))) != 0)
+    result = fail_errno("cannot write", errno);
   if (result && std::rename(partial.c_str(), path.c_str()) != 0) {
     result = fail_errno("cannot replace", errno);
   }
@@ -68,9 +108,10 @@ Result<> write_file_atomically(const std::filesystem::path& path, std::string_vi
     unlink(partial.c_str());
     return fail_in(path.string(), result.error());
   }
+  if (sync == Sync::no) return fd;
   const Fd folder(open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder) fsync(folder.get());
-  return {};
+  return fd;
 }
 
 }  // namespace oomcast

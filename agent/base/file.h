@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "agent/base/error.h"
 
@@ -46,10 +47,27 @@ inline std::string read_or_empty(const std::filesystem::path& path) {
   return read_file(path).value_or("");
 }
 
-// After a crash at any point, `path` holds its old content or the new one, whole.
-Result<> write_file_atomically(const std::filesystem::path& path, std::string_view data);
+// Whether `path`, with its links followed, leads to the open file.
+bool is_same_file(const std::filesystem::path& path, int fd);
 
-// What write_file_atomically appends to the name of a file in progress.
-inline constexpr std::string_view kPartialSuffix = ".partial";
+// The descriptors that this process got from its parent. All of oomcast's own are close-on-exec.
+std::vector<int> inherited_descriptors();
+
+// What is appended to the name of a file while its replacement is written.
+inline constexpr std::string_view kPartialSuffix = ".oomcast-partial";
+
+// Makes that replacement: empty, locked with flock, and with the mode and the owner of `path`.
+// `access` is O_WRONLY or O_RDWR.
+Result<Fd> create_partial(const std::filesystem::path& path, int access);
+
+enum class Sync : bool { no, yes };
+
+// `path` holds its old content or the new one, whole, if the process dies or the disk fills at any
+// point; with Sync::yes, also after a power cut. Returns the new file, which is still locked.
+Result<Fd> replace_file(const std::filesystem::path& path, std::string_view data, Sync sync);
+
+inline Result<> write_file_atomically(const std::filesystem::path& path, std::string_view data) {
+  return replace_file(path, data, Sync::yes).map([](const Fd&) {});
+}
 
 }  // namespace oomcast

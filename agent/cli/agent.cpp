@@ -1,14 +1,14 @@
 #include <fmt/format.h>
+#include <pwd.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "agent/analysis/identity/placement.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/notify_flags.h"
-#include "agent/launch/output_file.h"
+#include "agent/launch/output_names.h"
 #include "agent/monitor/blame_trigger.h"
 #include "agent/monitor/census_schedule.h"
 #include "agent/monitor/hardening.h"
@@ -17,6 +17,7 @@
 #include "agent/monitor/notifier.h"
 #include "agent/monitor/state_keeper.h"
 #include "agent/sources/kubernetes/cluster.h"
+#include "agent/storage/privacy.h"
 #include "exporters/events/pod_events.h"
 #include "exporters/text/messages.h"
 #include "exporters/webhook/notices.h"
@@ -40,14 +41,13 @@ struct AgentOptions {
   std::string record;
   int64_t record_limit = 0;
   bool stacks = false;
-  bool all_jobs = true;
   MetricsOptions metrics;
   size_t max_kill_reports = 200;
   size_t max_jobs = 2000;
   ServerSecrets secrets;
   std::string webhook;
   log::Level log_level = log::Level::info;
-  SamplerOptions sampler;
+  SamplerOptions sampler{.all_jobs = true};
   KubernetesOptions kubernetes;
   std::chrono::nanoseconds event_horizon = std::chrono::hours(24);
 };
@@ -107,33 +107,57 @@ Monitor::Sink webhook_sink(const AgentOptions& options) {
              const NodeState& state) mutable { notifier->send(planner.plan(state)); };
 }
 
+// The number itself, where the node has no such user. Each is looked up once.
+std::string user_name(uint32_t uid) {
+  static std::map<uint32_t, std::string> names;
+  const auto [entry, is_new] = names.try_emplace(uid, std::to_string(uid));
+  if (const passwd* user = is_new ? getpwuid(uid) : nullptr) entry->second = user->pw_name;
+  return entry->second;
+}
+
+Result<> settle_token(AccessPolicy& access, const StateDir& dir) {
+  access.token_place = "the file that its --token-file names (in Kubernetes, the chart's Secret)";
+  if (access.open_to_all || !access.token.empty()) return {};
+  access.token_place = std::filesystem::absolute(dir.token_path());
+  return dir.token().map([&](const std::string& token) { access.token = token; });
+}
+
+Result<> check_flag_pairs(const AgentOptions& options) {
+  if (options.secrets.access.open_to_all && !options.secrets.access.token.empty())
+    return fail("--open-to-all would make --token-file useless", "give one of the two");
+  if (options.secrets.certificate.empty() != options.secrets.key.empty())
+    return fail("only one of --tls-cert and --tls-key is given", "give both, or neither");
+  if (options.record_limit > 0 && options.record.empty())
+    return fail("--record-limit is given without --record", "give both, or neither");
+  return {};
+}
+
 // Runs until SIGTERM or SIGINT.
 Result<> run_agent(AgentOptions& options) {
   log::set_level(options.log_level);
   if (auto read = notify_url_from_environment(options.webhook); !read) return read;
-  const bool tls = !options.secrets.certificate.empty();
-  if (tls == options.secrets.key.empty())
-    return fail("only one of --tls-cert and --tls-key is given", "give both, or neither");
-  if (options.record_limit > 0 && options.record.empty())
-    return fail("--record-limit is given without --record", "give both, or neither");
+  if (auto checked = check_flag_pairs(options); !checked) return checked;
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
   const Fd signals = catch_stop_signals();
   SamplerOptions sampling = options.sampler;
-  if (options.all_jobs) sampling.ids_in_cgroup = ids_in_cgroup;
+  sampling.watch.user_name = user_name;
   auto sampler = Sampler::open(std::move(sampling));
   if (!sampler) return tl::unexpected(sampler.error());
   LiveSource source(std::move(*sampler), options.interval);
   source.stop_on(signals.get());
   auto listener = listen_on(options.listen);
   if (!listener) return tl::unexpected(listener.error());
+  make_new_files_private();
   const auto dir = StateDir::open(options.state_dir);
   if (!dir) return tl::unexpected(dir.error());
+  if (auto settled = settle_token(options.secrets.access, *dir); !settled) return settled;
   Monitor monitor(source);
   std::vector<std::filesystem::path> folders{options.state_dir};  // in which files are made
   if (!options.record.empty()) {
     auto recorder = Recorder::open(options.record, static_cast<uint64_t>(options.record_limit));
     if (!recorder) return tl::unexpected(recorder.error());
     if (options.record_limit > 0) folders.push_back(recorder->path().parent_path());
+    for (const auto& file : recorder->files()) make_private(file);
     monitor.record_to(std::move(*recorder));
   }
 
@@ -175,11 +199,11 @@ Result<> run_agent(AgentOptions& options) {
 
   monitor.step();
   const auto server = HttpServer::start(
-      std::move(listener->socket),
-      [&](auto path, bool takes_gzip) { return api.share(path, takes_gzip); }, options.secrets);
+      std::move(listener->socket), [&](auto... request) { return api.share(request...); },
+      options.secrets);
   if (!server) return tl::unexpected(server.error());
   log::info(fmt::format("oomcast " OOMCAST_VERSION " is listening on {}://{}",
-                        tls ? "https" : "http", listener->address));
+                        options.secrets.key.empty() ? "http" : "https", listener->address));
   monitor.run();
   monitor.step();  // reports a kill that came since the last sample
   keeper.finish(monitor.analyzer());
@@ -200,11 +224,13 @@ Subcommand agent_command() {
           {listen_flag(o.listen),
            pem_flag("--tls-cert", o.secrets.certificate, "Serve HTTPS with this certificate chain"),
            pem_flag("--tls-key", o.secrets.key, "The certificate's private key"),
-           token_file_flag(o.secrets.token,
-                           "Answer only requests that bear the token in this file"),
+           token_file_flag(o.secrets.access.token,
+                           "The token that shows every job; by default the agent makes one"),
+           switch_flag("--open-to-all", o.secrets.access.open_to_all,
+                       "Show every job to whoever reaches the port, with no token"),
            duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
            text_flag("--state-dir", "DIR", o.state_dir, "Where kill reports and history are kept"),
-           choice_flag("--watch", {"frameworks", "jobs"}, o.all_jobs,
+           choice_flag("--watch", {"frameworks", "jobs"}, o.sampler.all_jobs,
                        "jobs adds every limited pod and Slurm job, whatever runs in it"),
            regex_flag("--match", o.sampler.watch.match,
                       "Also watch processes whose comm matches, and their descendants"),

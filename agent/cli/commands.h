@@ -7,7 +7,7 @@
 namespace oomcast {
 
 Subcommand run_command(HttpClient webhook_client);
-Subcommand jobs_command();
+Subcommand jobs_command(HttpClient http_client);
 Subcommand doctor_command();
 Subcommand agent_command();
 Subcommand top_command(HttpClient http_client);
@@ -15,6 +15,9 @@ Subcommand replay_command();
 Subcommand report_command();
 Subcommand forecast_command();
 Subcommand blame_command();
+
+// --agent, which `top` and `jobs` share.
+Flag agent_flag(std::string& url);
 
 // These two read `all` when they run.
 Subcommand completion_command(const std::vector<Subcommand>& all);

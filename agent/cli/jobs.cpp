@@ -5,8 +5,9 @@
 #include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
-#include "agent/launch/output_file.h"
+#include "agent/launch/output_names.h"
 #include "agent/storage/state_dir.h"
+#include "agent/top/feed.h"
 #include "exporters/json/json.h"
 #include "exporters/terminal/line.h"
 #include "exporters/text/job_records.h"
@@ -15,39 +16,64 @@ namespace oomcast {
 namespace {
 
 constexpr const char* kNotes =
-    R"(It reads what this node's agent has stored, whether or not the agent is running.
+    R"(Root reads every job that this node's agent has stored, whether or not the agent is
+running. Other users get their own jobs from the agent at 127.0.0.1:9787.
 PEAK is the memory that the job could not do without. SUMMED RSS is what sacct shows.
 
 Examples:
-  sudo oomcast jobs
+  oomcast jobs
   sudo oomcast jobs --job 4711
   sudo oomcast jobs --json | jq '.[] | select(.peak_bytes < .limit_bytes / 2)')";
 
 struct JobsOptions {
+  HttpClient http_client = nullptr;
+  std::string agent;
+  AgentAccess access;
   std::string state_dir = "/var/lib/oomcast";
   std::string job;
   bool json = false;
 };
 
+Result<std::vector<JobRecord>> jobs_from_agent(const JobsOptions& options, const std::string& url) {
+  auto jobs = ask_agent(options.http_client, url + "/api/v1/jobs", options.access)
+                  .and_then(json::parse_jobs);
+  return jobs ? std::move(jobs) : fail_in("no jobs from " + url_to_show(url), jobs.error());
+}
+
+// A user who may not read the state directory gets that user's own jobs from the agent.
+Result<std::vector<JobRecord>> finished_jobs(const JobsOptions& options) {
+  if (!options.agent.empty()) return jobs_from_agent(options, options.agent);
+  const auto saved = access((options.state_dir + "/.").c_str(), X_OK) == 0
+                         ? load_jobs(options.state_dir)
+                         : fail_errno("cannot read the state directory " + options.state_dir, errno,
+                                      "start `oomcast agent`, or give its --state-dir");
+  if (saved) return saved->finished;
+  if (saved.error().code != EACCES) return tl::unexpected(saved.error());
+  auto own = jobs_from_agent(options, kLocalAgent);
+  if (own) return own;
+  return fail(saved.error().cause + ", and " + own.error().cause,
+              "use sudo, or give --agent the agent's address");
+}
+
 Result<> print_jobs(const JobsOptions& options) {
-  if (access((options.state_dir + "/.").c_str(), X_OK) != 0) {
-    return fail_errno("cannot read the state directory " + options.state_dir, errno,
-                      errno == EACCES ? "use sudo, or join the group oomcast"
-                                      : "start `oomcast agent`, or give its --state-dir");
-  }
-  auto saved = load_jobs(options.state_dir);
-  if (!saved) return tl::unexpected(saved.error());
-  std::vector<JobRecord>& jobs = saved->finished;
+  auto finished = finished_jobs(options);
+  if (!finished) return tl::unexpected(finished.error());
+  std::vector<JobRecord>& jobs = *finished;
   const std::string_view wanted = trim(options.job);
+  // Any job can give its program the name of another's number.
+  const bool is_number = parse_number<uint32_t>(wanted).has_value();
   std::erase_if(jobs, [&](const JobRecord& job) {
     const Workload& is = job.workload;
-    return !wanted.empty() && wanted != is.hpc_job && wanted != is.name && wanted != is.in.pod &&
+    if (is_number) return wanted != is.hpc_job && wanted != is.in.pod;
+    return !wanted.empty() && wanted != is.name && wanted != is.in.pod &&
            wanted != is.in.name_space + "/" + is.in.pod;
   });
   if (options.json) return write_stdout(jobs_json(jobs) + "\n");
   if (wanted.empty()) {
     terminal::adopt_locale();
-    if (jobs.empty()) log::notice("no job has finished on this node yet");
+    if (jobs.empty())
+      log::notice(geteuid() == 0 ? "no job has finished on this node yet"
+                                 : "no job of yours has finished on this node yet");
     return write_stdout(jobs.empty() ? "" : jobs_table(jobs));
   }
   if (jobs.empty()) return fail("no finished job is called '" + options.job + "'");
@@ -56,12 +82,16 @@ Result<> print_jobs(const JobsOptions& options) {
 
 }  // namespace
 
-Subcommand jobs_command() {
-  static JobsOptions o;
+Subcommand jobs_command(HttpClient http_client) {
+  static JobsOptions o{.http_client = http_client};
   return {.name = "jobs",
           .summary = "List what finished jobs used, and what they should ask for",
           .notes = kNotes,
           .flags = {text_flag("--state-dir", "DIR", o.state_dir, "The agent's state directory"),
+                    excluding("--state-dir", agent_flag(o.agent)),
+                    token_file_flag(o.access.token, "Send the token in this file to the agent"),
+                    text_flag("--ca-file", "FILE", o.access.ca_file,
+                              "Trust this authority for an agent at an https URL"),
                     text_flag("--job", "NAME", o.job,
                               "Sum up the last job with this Slurm id, pod name or workload name"),
                     switch_flag("--json", o.json, "Print the jobs as a JSON list")},

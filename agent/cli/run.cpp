@@ -10,7 +10,7 @@
 #include "agent/cli/notify_flags.h"
 #include "agent/launch/job_cgroup.h"
 #include "agent/launch/job_status.h"
-#include "agent/launch/output_file.h"
+#include "agent/launch/output_names.h"
 #include "agent/launch/watcher.h"
 #include "agent/sources/cgroupfs/own_cgroup.h"
 
@@ -74,15 +74,22 @@ Result<int> run_job(RunOptions& options, std::span<const std::string> command) {
     if (const auto entered = limited ? limited->enter() : Result<>(); !entered)
       log::warning("--memory-limit is not enforced: " + entered.error().cause);
   };
+  const auto cannot_run = [](const Error& error) {
+    log::notice(error.line());
+    return error.code == ENOENT ? kNotFound : kCannotRun;
+  };
+  if (const auto own = Procfs().check_own_namespace(); !own) {
+    log::warning(own.error().line() + ". The command runs unwatched");
+    enter();
+    return cannot_run(execute(command));
+  }
   const Fd status = open_status_file();
   const auto watch = [&](const SupervisorLink& link) {
     watch_job(options, cgroup, limited != nullptr, status.get(), link);
   };
   const auto ending = supervise(command, {watch, enter});
   limited.reset();
-  if (ending) return exit_like_command(*ending);
-  log::notice(ending.error().line());
-  return ending.error().code == ENOENT ? kNotFound : kCannotRun;
+  return ending ? exit_like_command(*ending) : cannot_run(ending.error());
 }
 
 }  // namespace

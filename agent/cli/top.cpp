@@ -7,6 +7,7 @@ namespace {
 
 constexpr const char* kNotes =
     R"(It uses the agent at 127.0.0.1:9787 if one answers, and else samples by itself.
+The agent shows root every job, and other users their own.
 Into a pipe or on a dumb terminal it prints once.
 
 Keys:
@@ -17,8 +18,10 @@ Keys:
 
 Examples:
   oomcast top
-  oomcast top --agent node7:9787 --filter train.py
+  oomcast top --agent node7:9787 --token-file token --filter train.py
   oomcast top --json | jq '.domains[].forecast')";
+
+}  // namespace
 
 Flag agent_flag(std::string& url) {
   return {"--agent", "URL", "The agent to read, as a URL or HOST:PORT",
@@ -26,8 +29,6 @@ Flag agent_flag(std::string& url) {
             return agent_url(text).map([&](const std::string& whole) { url = whole; });
           }};
 }
-
-}  // namespace
 
 Subcommand top_command(HttpClient http_client) {
   static TopOptions o{.http_client = http_client};

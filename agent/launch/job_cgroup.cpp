@@ -46,6 +46,10 @@ void remove_abandoned(const fs::path& parent) {
 
 }  // namespace
 
+Result<> enter_cgroup(const fs::path& folder) {
+  return set(folder / "cgroup.procs", "0");
+}
+
 // The children of a v2 cgroup can have limits only while it holds no process itself. If the caller
 // is its only process, the caller moves to a child cgroup. No other process is ever moved.
 Result<> JobCgroup::delegate_memory(const fs::path& own) {
@@ -57,9 +61,7 @@ Result<> JobCgroup::delegate_memory(const fs::path& own) {
   const fs::path sibling = folder_.string() + "-watcher";
   if (auto made = make_folder(sibling); !made) return made;
   watcher_folder_ = sibling;
-  return set(watcher_folder_ / "cgroup.procs", "0").and_then([&] {
-    return set(control, "+memory");
-  });
+  return enter_cgroup(watcher_folder_).and_then([&] { return set(control, "+memory"); });
 }
 
 Result<std::unique_ptr<JobCgroup>> JobCgroup::make(int64_t limit) {
@@ -88,7 +90,7 @@ Result<std::unique_ptr<JobCgroup>> JobCgroup::make(int64_t limit) {
 }
 
 Result<> JobCgroup::enter() const {
-  return set(folder_ / "cgroup.procs", "0");
+  return enter_cgroup(folder_);
 }
 
 JobCgroup::~JobCgroup() {
@@ -99,7 +101,7 @@ JobCgroup::~JobCgroup() {
   }
   const fs::path own = folder_.parent_path();
   if (!watcher_folder_.empty() && set(own / "cgroup.subtree_control", "-memory") &&
-      set(own / "cgroup.procs", "0"))
+      enter_cgroup(own))
     rmdir(watcher_folder_.c_str());
 }
 

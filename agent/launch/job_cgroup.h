@@ -9,6 +9,9 @@
 
 namespace oomcast {
 
+// Moves the calling process into the cgroup at this folder.
+Result<> enter_cgroup(const std::filesystem::path& folder);
+
 class JobCgroup {
  public:
   // Makes it below the caller's own cgroup, with no swap, and removes the empty ones that earlier

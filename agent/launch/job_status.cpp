@@ -12,8 +12,6 @@
 namespace oomcast {
 namespace {
 
-// Every status has this size, so the file is never seen cut short.
-constexpr size_t kStatusBytes = 1024;
 constexpr std::chrono::seconds kLongestStall(30);
 
 double earliest_kill(const DomainState& domain) {
@@ -28,23 +26,37 @@ auto urgency(const DomainState& domain) {
                     domain.sample.kind == DomainKind::shm, domain.sample.headroom());
 }
 
+std::optional<int64_t> room_in(const NodeState& state) {
+  std::optional<int64_t> room;
+  for (const DomainState& domain : state.domains) {
+    const DomainSample& sample = domain.sample;
+    if (sample.kind != DomainKind::shm && !sample.advisory)
+      room = std::min(room.value_or(sample.headroom()), sample.headroom());
+  }
+  return room;
+}
+
 }  // namespace
 
 Fd open_status_file() {
-  return Fd(memfd_create("oomcast-status", MFD_CLOEXEC));
+  Fd file(memfd_create("oomcast-status", MFD_CLOEXEC));
+  std::ignore = ftruncate(file.get(), kStatusBytes);
+  return file;
 }
 
 // A save is asked for when the alarm is raised, which can be hours ahead, and again near the kill.
-void JobStatusWriter::write(const NodeState& state) {
-  if (state.domains.empty()) return;
+bool JobStatusWriter::write(const NodeState& state) {
+  if (state.domains.empty()) return false;
   const DomainState& domain = *std::ranges::min_element(state.domains, {}, urgency);
   const int stage = earliest_kill(domain) <= to_seconds(save_before_.count()) ? 2 : 1;
-  if (domain.forecast.alarm && stage > stage_) ++save_requests_;
+  const bool asks = domain.forecast.alarm && stage > stage_;
+  if (asks) ++save_requests_;
   stage_ = domain.forecast.alarm ? std::max(stage_, stage) : 0;
   const auto expires = state.time_ns + (3 * interval_ + kLongestStall).count();
-  std::string text = job_status_json({domain, save_requests_, to_seconds(expires)});
+  std::string text = job_status_json({domain, save_requests_, room_in(state), to_seconds(expires)});
   text.resize(kStatusBytes, ' ');
   std::ignore = pwrite(fd_, text.data(), text.size(), 0);
+  return asks;
 }
 
 }  // namespace oomcast

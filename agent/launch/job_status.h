@@ -1,5 +1,6 @@
 // The status that the Python module reads from inside the job. It is JSON in a file in memory,
 // which the supervisor holds open, so the job finds it through /proc and inherits nothing.
+// The job appends reports of its saves to the same file.
 #pragma once
 
 #include <chrono>
@@ -9,6 +10,9 @@
 
 namespace oomcast {
 
+// Every status has this size, so it is never seen cut short. The job's reports follow it.
+inline constexpr size_t kStatusBytes = 1024;
+
 // Call in the supervisor, before the watcher is forked.
 Fd open_status_file();
 
@@ -17,7 +21,8 @@ class JobStatusWriter {
   JobStatusWriter(int fd, std::chrono::nanoseconds interval, std::chrono::nanoseconds save_before)
       : fd_(fd), interval_(interval), save_before_(save_before) {}
 
-  void write(const NodeState& state);
+  // Returns whether this status has a new request to save.
+  bool write(const NodeState& state);
 
  private:
   int fd_;

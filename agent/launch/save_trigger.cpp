@@ -136,9 +136,11 @@ void SaveTrigger::send_signals(const std::vector<const ProcessState*>& targets,
       sent.push_back(describe(ref_of(*target)));
     }
   }
-  if (!sent.empty())
+  if (!sent.empty()) {
+    rescues_.note_told(name + " was sent");
     log::warning(
         fmt::format("time to save: {}, so {} went to {}", reason, name, fmt::join(sent, ", ")));
+  }
   if (!without_handler.empty())
     log::warning(
         fmt::format("time to save, but there is no handler for {} in {}, so it was not sent", name,
@@ -153,6 +155,7 @@ void SaveTrigger::start_command(const std::vector<const ProcessState*>& targets,
                            format_duration(seconds)));
   const pid_t child = fork_child();
   if (child < 0) log::warning(fail_errno("cannot run --save-command", errno).value().cause);
+  if (child > 0) rescues_.note_told("--save-command was run");
   if (child != 0) return;
   setenv("OOMCAST_SECONDS", fmt::format("{:.0f}", seconds).c_str(), 1);
   setenv("OOMCAST_CAUSE", std::string(name_of(domain.diagnosis.cause)).c_str(), 1);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "agent/model/state.h"
+#include "agent/launch/rescue_log.h"
 
 namespace oomcast {
 
@@ -22,7 +22,8 @@ inline constexpr int kSaveRequestSignal = SIGURG;
 
 class SaveTrigger {
  public:
-  explicit SaveTrigger(SaveOptions options) : options_(std::move(options)) {}
+  SaveTrigger(SaveOptions options, RescueLog& rescues)
+      : options_(std::move(options)), rescues_(rescues) {}
 
   // `own` are the processes of this task. With `tells_step`, it also asks the other nodes to save.
   void consider(const NodeState& state, const std::vector<ProcessState>& own, bool tells_step);
@@ -44,6 +45,7 @@ class SaveTrigger {
                      double seconds) const;
 
   SaveOptions options_;
+  RescueLog& rescues_;
   pid_t scancel_ = 0;               // while it runs
   std::optional<Request> request_;  // made during the present alarm
 };

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "agent/launch/output_file.h"
+#include "agent/launch/output_names.h"
 #include "agent/sources/procfs/environment.h"
 
 namespace oomcast {
@@ -54,13 +54,13 @@ Fd open_locked(const std::string& path) {
 
 }  // namespace
 
-Siblings::Siblings(int32_t supervisor, int32_t signal_checker) {
+Siblings::Siblings(int32_t supervisor, int32_t witness) {
   const std::string text = read_or_empty("/proc/self/environ");
   const Environment environment(text);
   const auto job = environment.number("SLURM_JOB_ID");
   const auto number = environment.number("SLURM_PROCID");
   if (!job || !number || environment.number("SLURM_STEP_NUM_TASKS") == 1) return;
-  const Task self{*number, supervisor, getpid(), signal_checker};
+  const Task self{*number, supervisor, getpid(), witness};
   self_ = self;
   std::string node(environment.text("SLURMD_NODENAME"));
   if (node.empty() || has_substring(node, "/")) node = short_host_name();

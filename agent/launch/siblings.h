@@ -16,11 +16,11 @@ class Siblings {
     int32_t number = 0;
     int32_t supervisor = 0;
     int32_t watcher = 0;
-    int32_t signal_checker = 0;
+    int32_t witness = 0;
   };
 
   // Outside a Slurm step, or if the file cannot be used, there are never any others.
-  Siblings(int32_t supervisor, int32_t signal_checker);
+  Siblings(int32_t supervisor, int32_t witness);
 
   // Those of other tasks that are running now.
   [[nodiscard]] std::vector<Task> others() const;

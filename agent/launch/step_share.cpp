@@ -3,7 +3,7 @@
 namespace oomcast {
 
 StepShare::StepShare(const SupervisorLink& link, WatchOptions& watch)
-    : siblings_(link.supervisor, link.signal_checker), watch_(watch) {
+    : siblings_(link.supervisor, link.witness), watch_(watch) {
   find_siblings();
 }
 
@@ -13,7 +13,7 @@ void StepShare::find_siblings() {
   watch_.also_below.clear();
   for (const Siblings::Task& task : others) {
     watch_.also_below.insert(task.supervisor);
-    watch_.except.insert({task.watcher, task.signal_checker});
+    watch_.except.insert({task.watcher, task.witness});
   }
   const bool is_first = siblings_.is_first(others);
   speaks_ = std::exchange(was_first_, is_first) && is_first;

@@ -2,22 +2,22 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstring>
 #include <vector>
 
 #include "agent/base/log.h"
 #include "agent/base/text.h"
+#include "agent/launch/death_link.h"
+#include "agent/launch/job_control.h"
 #include "agent/launch/memory_opener.h"
 #include "agent/launch/save_trigger.h"
+#include "agent/launch/witness.h"
 
 namespace oomcast {
 namespace {
@@ -26,51 +26,31 @@ namespace {
 constexpr int kStartMs = 10'000;
 constexpr int kSummaryMs = 20'000;
 constexpr int kSignalCheckMs = 1'000;
-// A sender that signals every process of a job is taken to reach all of them within this time.
-constexpr timespec kBroadcast{0, 50'000'000};
+constexpr timespec kTerminalPoll{0, 100'000'000};
+constexpr timespec kNoWait{};
 
-template <typename T>
-bool send_message(const Fd& socket, const T& message) {
-  return send(socket.get(), &message, sizeof(T), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(T);
-}
-
-// Empty once the other end has gone, or after `timeout_ms`.
-template <typename T>
-std::optional<T> receive_message(const Fd& socket, int timeout_ms = -1) {
-  pollfd readable{socket.get(), POLLIN, 0};
-  T message{};
-  if (poll(&readable, 1, timeout_ms) != 1 ||
-      recv(socket.get(), &message, sizeof(T), 0) != sizeof(T))
-    return std::nullopt;
-  return message;
-}
-
-sigset_t signal_set(int signal) {
+void raise_unblocked(int signal) {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, signal);
-  return set;
-}
-
-void raise_unblocked(int signal) {
-  const sigset_t set = signal_set(signal);
   std::signal(signal, SIG_DFL);
   raise(signal);
   sigprocmask(SIG_UNBLOCK, &set, nullptr);
   sigprocmask(SIG_BLOCK, &set, nullptr);
 }
 
-// So that the other end of a pipe sees it close when the command closes it.
-void redirect_to_null(int stream) {
+// So that the other end of a pipe sees it close when the command closes it. Standard error stays
+// open, for the summary.
+void close_commands_descriptors(const std::vector<int>& inherited) {
   const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
-  dup2(null.get(), stream);
+  for (const int fd : inherited) {
+    if (fd < STDERR_FILENO) dup2(null.get(), fd);
+    if (fd > STDERR_FILENO) close(fd);
+  }
 }
 
-// Both ends are invalid on failure, with errno set.
-std::pair<Fd, Fd> make_socket_pair() {
-  std::array ends{-1, -1};
-  socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data());
-  return {Fd(ends[0]), Fd(ends[1])};
+bool is_terminal_stop(int signal) {
+  return signal == SIGTTIN || signal == SIGTTOU;
 }
 
 struct Helper {
@@ -85,7 +65,6 @@ Helper start_helper(const char* name, const std::function<void(Fd)>& body) {
   if (pid > 0) return {pid, std::move(ours)};
   close(ours.release());
   prctl(PR_SET_NAME, name);
-  redirect_to_null(STDIN_FILENO);
   try {
     body(std::move(theirs));
   } catch (const std::exception& error) {
@@ -100,25 +79,6 @@ void kill_helper(Helper& helper) {
   waitpid(std::exchange(helper.pid, 0), nullptr, 0);
 }
 
-struct ReceivedSignal {
-  int signal = 0;
-  pid_t sender = 0;
-};
-
-// Ctrl-C, scancel and a kill of the process group reach the command directly, so forwarding them
-// would deliver them twice. The supervisor recognises these by asking this second process whether
-// it got the same signal from the same sender.
-void answer_signal_queries(const Fd& socket) {
-  redirect_to_null(STDOUT_FILENO);
-  redirect_to_null(STDERR_FILENO);
-  while (const auto asked = receive_message<ReceivedSignal>(socket)) {
-    const sigset_t set = signal_set(asked->signal);
-    siginfo_t got{};
-    const bool same = sigtimedwait(&set, &got, &kBroadcast) > 0 && got.si_pid == asked->sender;
-    send_message(socket, same);
-  }
-}
-
 class Supervisor {
  public:
   Supervisor() {
@@ -130,32 +90,44 @@ class Supervisor {
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor() {
-    kill_helper(signal_checker_);
+    group_link_.disarm();
+    kill_helper(witness_);
     kill_helper(watcher_);
   }
 
   Result<Ending> run(std::span<const std::string> command, const Supervision& with) {
     const pid_t self = getpid();
-    signal_checker_ = start_helper("signal-witness", answer_signal_queries);
+    const std::vector<int> inherited = inherited_descriptors();
+    witness_ = start_helper("signal-witness", [&](const Fd& socket) {
+      close_commands_descriptors(inherited);
+      close(STDERR_FILENO);
+      run_witness(socket, self);
+      group_link_.disarm();  // the supervisor alone was killed
+    });
     std::pair<Fd, Fd> memory_ends = make_socket_pair();
     watcher_ = start_helper("oomcast-watcher", [&](Fd socket) {
-      close(signal_checker_.socket.release());
+      group_link_.release();
+      close(witness_.socket.release());
       close(memory_ends.first.release());
       with.watch(SupervisorLink(std::move(socket), std::move(memory_ends.second), self,
-                                signal_checker_.pid));
+                                witness_.pid, inherited));
     });
     close(memory_ends.second.release());
     if (watcher_.pid == 0) log::warning("cannot start the watcher; the command runs unwatched");
     if (watcher_.pid != 0) receive_message<bool>(watcher_.socket, kStartMs);
     sigpending(&pending_at_start_);
-    if (auto started = start(command, with.before_exec); !started)
+    const DeathLink command_link;
+    if (auto started = start(command, with.before_exec, command_link); !started)
       return tl::unexpected(started.error());
     serve_process_memory(std::move(memory_ends.first));
-    redirect_to_null(STDIN_FILENO);
-    redirect_to_null(STDOUT_FILENO);
-    send_message(watcher_.socket, true);
+    close_commands_descriptors(inherited);
+    send_message(watcher_.socket, job_);
+    send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::started, job_});
 
     const Ending ending = wait_for_command();
+    command_link.disarm();
+    group_link_.disarm();
+    kill_helper(witness_);
     if (watcher_.pid != 0 && send_message(watcher_.socket, ending)) {
       while (receive_message<bool>(watcher_.socket, kSummaryMs)) {
       }
@@ -165,19 +137,19 @@ class Supervisor {
 
  private:
   // Returns after the exec. Error::code is its errno if that failed.
-  Result<> start(std::span<const std::string> command, const std::function<void()>& before_exec) {
-    std::vector<std::string> words(command.begin(), command.end());
-    std::vector<char*> argv(words.size() + 1);
-    for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
+  Result<> start(std::span<const std::string> command, const std::function<void()>& before_exec,
+                 const DeathLink& command_link) {
+    const bool leads_group = getpgrp() == getpid();
     auto [ours, theirs] = make_socket_pair();
     job_ = ours ? fork() : -1;
     if (job_ < 0) return fail_errno("cannot start the command", errno);
     if (job_ == 0) {
+      command_link.arm(getpid());
+      if (leads_group) group_link_.arm(-getpid());
       before_exec();
       std::signal(SIGCHLD, callers_sigchld_);
       sigprocmask(SIG_SETMASK, &callers_mask_, nullptr);
-      execvp(argv[0], argv.data());
-      send_message(theirs, errno);
+      send_message(theirs, execute(command).code);
       _exit(EXIT_FAILURE);
     }
     close(theirs.release());
@@ -186,37 +158,63 @@ class Supervisor {
     return {};
   }
 
+  // The supervisor stops only once no signal waits, since one of them may be SIGCONT.
   Ending wait_for_command() {
+    JobControl control(job_);
     while (true) {
       siginfo_t info{};
-      const int signal = sigwaitinfo(&all_, &info);
+      const timespec* polling = control.needs_polling() ? &kTerminalPoll : nullptr;
+      const int signal = sigtimedwait(&all_, &info, stopped_by_ != 0 ? &kNoWait : polling);
       if (signal == SIGCHLD) {
         if (const auto ending = reap()) return *ending;
+        if (stopped_by_ == SIGTSTP) control.share_suspension();
       } else if (signal > 0) {
-        forward_signal(signal, info.si_pid);
+        forward_signal(signal, info, control);
+      } else if (const int stop = std::exchange(stopped_by_, 0); stop == 0) {
+        control.pass_terminal_on();
+      } else if (!is_terminal_stop(stop) || !control.pass_terminal_on(true)) {
+        stop_like_command(stop);
       }
-      // A shell sees the job as stopped only when the supervisor stops. It does so only if it got a
-      // stop signal too, because otherwise nobody would send it SIGCONT.
-      if (job_stopped_ && stop_signal_ != 0) raise_unblocked(std::exchange(stop_signal_, 0));
     }
   }
 
-  void forward_signal(int signal, pid_t sender) {
-    if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) stop_signal_ = signal;
-    if (signal == SIGCONT) stop_signal_ = 0;
-    // Some ways of tracking a step's processes let Slurm signal its tasks alone.
-    if (signal == kSaveRequestSignal && watcher_.pid != 0) kill(watcher_.pid, signal);
-    bool broadcast = false;
-    if (signal_checker_.pid != 0 &&
-        send_message(signal_checker_.socket, ReceivedSignal{signal, sender})) {
-      const auto answer = receive_message<bool>(signal_checker_.socket, kSignalCheckMs);
-      if (!answer) kill_helper(signal_checker_);  // a late answer would be read as the next one
-      broadcast = answer.value_or(false);
-    }
-    const bool reached_command =
-        sigismember(&pending_at_start_, signal) == 0 && getpgid(job_) == getpgrp();
+  // The caller sees the command as stopped only when the supervisor is. If SIGCONT then goes to the
+  // command alone, the witness passes it on.
+  void stop_like_command(int signal) const {
+    if (send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::stopping}) ||
+        signal != SIGSTOP)
+      raise_unblocked(signal);
+  }
+
+  bool has_reached_witness(int signal, pid_t sender) {
+    if (!send_message(witness_.socket, WitnessRequest{.pid = sender, .signal = signal}))
+      return false;
+    const auto answer = receive_message<bool>(witness_.socket, kSignalCheckMs);
+    if (!answer) kill_helper(witness_);  // a late answer would be read as the next one
+    return answer.value_or(false);
+  }
+
+  void forward_signal(int signal, const siginfo_t& info, JobControl& control) {
+    const pid_t sender = info.si_pid;
+    const bool is_own = sender != 0 && (sender == getpid() || sender == witness_.pid);
+    if (signal == SIGCONT && !is_own) stopped_by_ = 0;
+    // Some ways of tracking a step's processes let Slurm signal its tasks alone. And SIGSTOP to the
+    // group stops the helpers too.
+    if ((signal == kSaveRequestSignal || signal == SIGCONT) && watcher_.pid != 0)
+      kill(watcher_.pid, signal);
+    if (signal == SIGCONT && witness_.pid != 0) kill(witness_.pid, signal);
+    const bool broadcast = has_reached_witness(signal, sender);
+    const bool before_command = sigismember(&pending_at_start_, signal) != 0;
     sigdelset(&pending_at_start_, signal);
-    if (sender != getpid() && sender != job_ && !(broadcast && reached_command)) kill(job_, signal);
+    if (is_own || sender == job_) return;
+    if (is_terminal_stop(signal) && info.si_code == SI_KERNEL && control.take_terminal_back())
+      return;
+    if (signal == SIGCONT && control.pass_terminal_on()) return;
+    if (broadcast && control.has_second_group()) {
+      killpg(job_, signal);
+    } else if (!broadcast || before_command) {
+      kill(job_, signal);
+    }
   }
 
   std::optional<Ending> reap() {
@@ -224,7 +222,7 @@ class Supervisor {
     rusage usage{};
     for (pid_t pid = 0; (pid = wait4(-1, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage)) > 0;) {
       const bool ended = WIFEXITED(status) || WIFSIGNALED(status);
-      if (pid == job_) job_stopped_ = WIFSTOPPED(status);
+      if (pid == job_) stopped_by_ = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
       if (!ended) continue;
       if (pid == job_) {
         return Ending{.pid = job_,
@@ -232,7 +230,7 @@ class Supervisor {
                       .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                       .max_rss = usage.ru_maxrss * 1024};
       }
-      if (pid == signal_checker_.pid) signal_checker_.pid = 0;
+      if (pid == witness_.pid) witness_.pid = 0;
       if (pid != watcher_.pid) continue;
       watcher_.pid = 0;
       if (WIFSIGNALED(status))
@@ -246,19 +244,19 @@ class Supervisor {
   sigset_t callers_mask_{};
   sigset_t pending_at_start_{};  // signals that arrived before the command existed
   void (*callers_sigchld_)(int) = nullptr;
-  Helper signal_checker_;
+  DeathLink group_link_;  // held with the witness; it kills JobControl's second group
+  Helper witness_;
   Helper watcher_;
   pid_t job_ = 0;
-  bool job_stopped_ = false;
-  int stop_signal_ = 0;
+  int stopped_by_ = 0;  // the signal that has stopped the command, until the supervisor stops too
 };
 
 }  // namespace
 
-void SupervisorLink::start_command() const {
-  redirect_to_null(STDOUT_FILENO);
+int32_t SupervisorLink::start_command() const {
+  close_commands_descriptors(inherited_);
   send_message(socket_, true);
-  receive_message<bool>(socket_);
+  return receive_message<pid_t>(socket_).value_or(0);
 }
 
 Fd SupervisorLink::open_memory(int32_t pid) const {
@@ -267,6 +265,15 @@ Fd SupervisorLink::open_memory(int32_t pid) const {
 
 std::optional<Ending> SupervisorLink::ending() const {
   return receive_message<Ending>(socket_);
+}
+
+Error execute(std::span<const std::string> command) {
+  std::vector<std::string> words(command.begin(), command.end());
+  std::vector<char*> argv(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
+  execvp(argv[0], argv.data());
+  const int code = errno;
+  return fail_errno("cannot run " + command.front(), code).value();
 }
 
 Result<Ending> supervise(std::span<const std::string> command, const Supervision& with) {

@@ -1,7 +1,7 @@
 // Runs a command with its caller's streams, signals and exit status, and starts a watcher for it.
 //
 // The watcher is a process of its own, so a failure in it does not affect the command. The
-// supervisor only passes signals on and waits; if it is killed, the command goes on.
+// supervisor only passes signals on and waits; if it is killed, so is the command.
 #pragma once
 
 #include <functional>
@@ -17,14 +17,17 @@ namespace oomcast {
 // The watcher's end of its socket to the supervisor.
 class SupervisorLink {
  public:
-  SupervisorLink(Fd socket, Fd memory_socket, int32_t supervisor_pid, int32_t checker_pid)
+  SupervisorLink(Fd socket, Fd memory_socket, int32_t supervisor_pid, int32_t witness_pid,
+                 std::vector<int> inherited)
       : supervisor(supervisor_pid),
-        signal_checker(checker_pid),
+        witness(witness_pid),
         socket_(std::move(socket)),
-        memory_socket_(std::move(memory_socket)) {}
+        memory_socket_(std::move(memory_socket)),
+        inherited_(std::move(inherited)) {}
 
-  // Lets the command start, and returns once it has.
-  void start_command() const;
+  // Closes the descriptors that are the command's, lets it start, and returns its PID once it has.
+  // That is 0 if it has not.
+  int32_t start_command() const;
 
   // Readable once the command has ended or the supervisor has gone.
   [[nodiscard]] int fd() const { return socket_.get(); }
@@ -36,17 +39,21 @@ class SupervisorLink {
   [[nodiscard]] Fd open_memory(int32_t pid) const;
 
   int32_t supervisor;
-  int32_t signal_checker;  // the supervisor's other child that is not part of the job
+  int32_t witness;  // the supervisor's other child that is not part of the job
 
  private:
   Fd socket_;
   Fd memory_socket_;
+  std::vector<int> inherited_;
 };
 
 struct Supervision {
   std::function<void(const SupervisorLink&)> watch;  // runs in the watcher
   std::function<void()> before_exec;                 // runs in the command's process
 };
+
+// Becomes the command. It returns only if that fails.
+Error execute(std::span<const std::string> command);
 
 // Returns with all signals blocked.
 Result<Ending> supervise(std::span<const std::string> command, const Supervision& with);

@@ -6,13 +6,15 @@
 
 #include "agent/analysis/jobs/job_tracker.h"
 #include "agent/launch/job_status.h"
-#include "agent/launch/output_file.h"
+#include "agent/launch/loading_room.h"
+#include "agent/launch/output_names.h"
 #include "agent/launch/step_share.h"
 #include "agent/monitor/census_schedule.h"
 #include "agent/monitor/live_source.h"
 #include "agent/monitor/notifier.h"
 #include "agent/sources/python/blame_feed.h"
 #include "exporters/json/json.h"
+#include "exporters/output_kinds.h"
 #include "exporters/text/job_summary.h"
 #include "exporters/text/messages.h"
 #include "exporters/webhook/notices.h"
@@ -38,27 +40,59 @@ Monitor::Decorator advisory_limit(const std::string& cgroup, int64_t limit) {
   };
 }
 
-// Samples from just before the command starts until it has ended and its kills are known. `last` is
-// true during the final samples. The result is empty if the supervisor was killed.
+struct Sources {
+  Result<std::unique_ptr<Sampler>> sampler;
+  std::optional<BlameFeed> stacks;
+};
+
+Sources open_sources(const RunOptions& options, const std::string& cgroup,
+                     const SupervisorLink& link) {
+  std::optional<LoadingRoom> room;
+  if (check_stack_privileges()) room.emplace();
+  const bool spares_memory = room && !room->is_enough() && options.source == SourceChoice::best;
+  return {Sampler::open({.watch = {.below = link.supervisor, .except = {getpid(), link.witness}},
+                         .source = spares_memory ? SourceChoice::procfs : options.source,
+                         .home = cgroup}),
+          capture_stacks(options, link.supervisor)};
+}
+
+// A file that `run` does without, after a warning, if it cannot be written.
+class OptionalOutput {
+ public:
+  OptionalOutput(const std::string& pattern, const std::string& extension, OutputKind kind) {
+    open_output(pattern, extension, [&](const std::string& path) {
+      return OutputFile::open(path, kind).map([&](OutputFile file) { file_ = std::move(file); });
+    });
+  }
+
+  [[nodiscard]] bool is_rewritable() const { return file_ && !file_->is_stream(); }
+  void write(std::string_view text) {
+    if (file_) problems_.check(file_->write(text));
+  }
+
+ private:
+  std::optional<OutputFile> file_;
+  log::Recurring problems_;
+};
+
+// Samples until the command has ended and its kills are known. `last` is true during the final
+// samples. The result is empty if the command never started.
 std::optional<Ending> follow_command(Monitor& monitor, LiveSource& source,
-                                     const SupervisorLink& link, const StepShare& step,
-                                     bool& last) {
-  monitor.step();
-  link.start_command();
+                                     const SupervisorLink& link, bool& last) {
+  constexpr std::chrono::milliseconds kPause(100);
+  const int32_t command = link.start_command();
   monitor.step();
   source.stop_on(link.fd());
   monitor.run();
-  const auto ending = link.ending();
-  if (!ending) {  // the job may still be running
-    source.stop_on(-1);
-    monitor.step();
-    monitor.run(
-        [&] { return monitor.state() && step.own_among(monitor.state()->processes).empty(); });
+  auto ending = link.ending();
+  if (!ending && command != 0) {  // the supervisor was killed, and so the command is
+    ending = {.pid = command, .status = 128 + SIGKILL, .signal = SIGKILL};
+    std::this_thread::sleep_for(kPause);
   }
   last = !source.sampler().has_pending_kill();
   monitor.step();
   for (last = true; source.sampler().has_pending_kill(); monitor.step())
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    std::this_thread::sleep_for(kPause);
   return ending;
 }
 
@@ -66,28 +100,31 @@ std::optional<Ending> follow_command(Monitor& monitor, LiveSource& source,
 
 void watch_job(const RunOptions& options, const std::string& cgroup, bool enforced, int status_fd,
                const SupervisorLink& link) {
-  auto sampler =
-      Sampler::open({.watch = {.below = link.supervisor, .except = {getpid(), link.signal_checker}},
-                     .source = options.source,
-                     .home = cgroup});
+  Sources sources = open_sources(options, cgroup, link);
+  auto& sampler = sources.sampler;
+  auto& stacks = sources.stacks;
   if (!sampler) return log::warning(sampler.error().line() + "; the command runs unwatched");
-  auto stacks = capture_stacks(options, link.supervisor);
   LiveSource source(std::move(*sampler), options.interval);
   Monitor monitor(source);
   open_output(options.record, ".oomcast", [&](const std::string& path) {
     return Recorder::open(path, static_cast<uint64_t>(options.record_limit))
         .map([&](Recorder opened) { monitor.record_to(std::move(opened)); });
   });
-  OutputFile summary("--summary", options.summary, ".json");
-  OutputFile folded("--folded", options.folded, ".folded");
-  summary.write("");  // an earlier job's summary must not be taken for this one's
+  OptionalOutput summary(options.summary, ".json", kSummaryFile);
+  OptionalOutput folded(options.folded, ".folded", kFoldedFile);
 
   StepShare step(link, source.sampler().watch());
   monitor.add_decorator([&](Snapshot& snapshot) { step.update(snapshot); });
 
   bool last = false;
   JobTracker job;
-  SaveTrigger save(options.save);
+  RescueLog rescues(status_fd);
+  SaveTrigger save(options.save, rescues);
+  const auto summary_at = [&](const std::optional<Ending>& ending) {
+    JobSummary result = job.summary(ending);
+    result.rescues = rescues.rescues();
+    return result;
+  };
   MessagePlanner planner(true);
   if (options.memory_limit > 0 && !enforced)
     monitor.add_decorator(advisory_limit(cgroup, options.memory_limit));
@@ -102,11 +139,14 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
                                }});
   censuses.attach_to(monitor);
   monitor.add_sink([&](const NodeState& state) { job.add(monitor.snapshot(), state); });
-  monitor.add_sink([&](const NodeState& state) {
-    if (!last) save.consider(state, step.own_among(state.processes), step.speaks());
-  });
   JobStatusWriter status(status_fd, options.interval, options.save.before);
-  monitor.add_sink([&](const NodeState& state) { status.write(state); });
+  bool is_outdated = true;  // the summary file, which may at first be an earlier job's
+  monitor.add_sink([&](const NodeState& state) {
+    is_outdated = rescues.read_reports() || is_outdated;
+    if (last) return;
+    if (status.write(state)) rescues.note_request();
+    save.consider(state, step.own_among(state.processes), step.speaks());
+  });
   std::optional<Notifier> notifier;
   NoticePlanner notices(short_host_name(), true);
   if (!options.webhook.empty()) {
@@ -121,11 +161,12 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
       if (!options.quiet && step.speaks() && (message.urgent || !last)) log::warning(message.text);
     }
     // A group kill would end this process before it could write the final summary.
-    if (!messages.empty() && summary.is_rewritable())
-      summary.write(summary_json(job.summary(std::nullopt)) + "\n");
+    if ((std::exchange(is_outdated, false) || !messages.empty()) && summary.is_rewritable())
+      summary.write(summary_json(summary_at(std::nullopt)) + "\n");
   });
 
-  JobSummary result = job.summary(follow_command(monitor, source, link, step, last));
+  monitor.step();
+  JobSummary result = summary_at(follow_command(monitor, source, link, last));
   result.survivors = step.own_among(result.state.processes);
   if (enforced) result.survivors_cgroup = cgroup;
   const bool prints = step.leave(!result.ending || result.ending->status != 0, result.kills.size());

@@ -1,8 +1,11 @@
 // The pod, container and Slurm job that a cgroup belongs to, as read from its path.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace oomcast {
 
@@ -13,7 +16,15 @@ struct CgroupIds {
   std::string hpc_job;
   std::string hpc_step;
   bool in_slurm_job = false;  // also where the path does not hold the job's number
+  bool user_managed = false;  // below a user's own systemd instance
+
+  // Whether this user could have made the cgroup, with the name of someone else's job or pod.
+  [[nodiscard]] bool may_be_named_by(std::optional<uint32_t> uid) const {
+    return user_managed && uid > 0U;
+  }
 };
+
+CgroupIds ids_in_cgroup(std::string_view path);
 
 struct CgroupIdTable {
   std::map<std::string, CgroupIds> by_path;

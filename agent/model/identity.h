@@ -50,10 +50,11 @@ struct ProcessRef {
   int32_t pid = 0;
   std::string comm;
   Identity identity;
+  std::optional<uint32_t> uid;
 };
 
 inline ProcessRef ref_of(const ProcessState& process) {
-  return {process.sample.key.pid, process.sample.facts.comm, process.identity};
+  return {process.sample.key.pid, process.sample.facts.comm, process.identity, process.sample.uid};
 }
 
 }  // namespace oomcast

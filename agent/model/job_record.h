@@ -28,6 +28,7 @@ struct JobRecord {
   double slurm_peak = 0;          // by Slurm's own measure, where it kills by that
   uint64_t limit_id = 0;          // DomainSample::id of its limit
   int64_t oldest_start_ns = 0;    // of its processes when it was last seen
+  std::optional<uint32_t> uid;    // of its largest process
 };
 
 using JobRecords = std::shared_ptr<const std::vector<JobRecord>>;

@@ -22,8 +22,30 @@ constexpr std::string_view name_of(JobVerdict verdict) {
 struct JobStatus {
   DomainState domain;  // the one that is nearest to running out
   int64_t save_requests = 0;
-  double expires = 0;  // in seconds of CLOCK_MONOTONIC
+  std::optional<int64_t> room;  // what is left under the tightest memory limit that is enforced
+  double expires = 0;           // in seconds of CLOCK_MONOTONIC
 };
+
+// A save that oomcast asked for, and what became of it.
+struct Rescue {
+  enum class State : uint8_t {
+    unanswered,  // nothing in the job took the request
+    told,        // the job took it, and has not said whether it saved
+    begun,
+    saved,
+    failed,  // or was not begun, because it could not fit
+    last = failed
+  };
+
+  State state = State::unanswered;
+  double seconds = 0;  // since the job began
+  std::optional<int64_t> step;
+  std::string path;
+  std::string detail;  // how the job was told, or why the save failed
+};
+constexpr std::string_view name_of(Rescue::State state) {
+  return nth(state, "unanswered", "told", "begun", "saved", "failed");
+}
 
 // One of several trainings that the command ran one after another.
 struct JobRun {
@@ -58,7 +80,8 @@ struct JobSummary {
   double slurm_peak = 0;                // by Slurm's own measure, where it kills by that
   std::vector<ProcessState> survivors;  // that outlive the command
   std::string survivors_cgroup;  // which still limits them; empty if it was not made for them
-  std::optional<Blame> blame;    // at the last kill, else at its fullest
+  std::vector<Rescue> rescues;
+  std::optional<Blame> blame;  // at the last kill, else at its fullest
 };
 
 }  // namespace oomcast

@@ -119,6 +119,7 @@ struct ProcessSample {
   uint64_t numa_nodes = 0;            // a bit for each node that it is bound to; 0 if it is not
   int32_t pod_priority = 0;
   std::optional<int64_t> cow_error;  // how far off `cow_copied` may be, if the probes estimated it
+  std::optional<uint32_t> uid;       // the real one
 };
 
 // `job` is a Slurm job whose memory Slurm adds up itself, and `numa` some of the host's NUMA nodes.

@@ -1,6 +1,5 @@
 #include "agent/monitor/blame_job.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "agent/monitor/holder_search.h"
 #include "agent/sources/python/blame_feed.h"
 #include "exporters/json/json.h"
+#include "exporters/output_kinds.h"
 #include "exporters/text/blame.h"
 #include "exporters/text/holders.h"
 
@@ -104,10 +104,11 @@ Result<int> blame_job(const BlameOptions& options) {
   if (!allowed && !options.folded.empty()) return fail_in("--folded needs stacks", allowed.error());
   if (kill(options.pid, 0) != 0 && errno == ESRCH)
     return fail(fmt::format("there is no process {}", options.pid));
-  Fd folded;
+  std::optional<OutputFile> folded;
   if (!options.folded.empty()) {
-    folded = Fd(open(options.folded.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-    if (!folded) return fail_errno("cannot write " + options.folded, errno);
+    auto opened = OutputFile::open(options.folded, kFoldedFile);
+    if (!opened) return fail(opened.error().cause, "give --folded another name");
+    folded = std::move(*opened);
   }
   std::set<int32_t> workers;
   add_workers(workers);
@@ -123,9 +124,8 @@ Result<int> blame_job(const BlameOptions& options) {
   const bool has_news = !heap.holders.empty() || heap.complete;
   fmt::print("{}", options.json ? blame_json(blame, heap.holders) + "\n"
                                 : (has_news ? holders_text(heap) + "\n" : "") + blame_text(blame));
-  if (const auto written = folded ? write_all(folded.get(), folded_stacks(*reading)) : Result<>();
-      !written)
-    return fail_in("cannot write " + options.folded, written.error());
+  if (const auto written = folded ? folded->write(folded_stacks(*reading)) : Result<>(); !written)
+    return tl::unexpected(written.error());
   const bool unread =
       !blame.notes.empty() && std::ranges::none_of(blame.lines, &BlamedLine::has_frame);
   return unread ? 1 : 0;

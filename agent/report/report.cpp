@@ -1,48 +1,27 @@
 #include "agent/report/report.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <filesystem>
 
 #include "agent/base/file.h"
 #include "agent/base/log.h"
 #include "agent/report/folder.h"
 #include "exporters/html/verdict.h"
+#include "exporters/output_kinds.h"
 
 namespace oomcast {
 namespace {
 
 namespace fs = std::filesystem;
 
-Result<> check_output(const fs::path& input, const fs::path& output) {
-  const std::string fix = "give --output another name";
-  std::error_code ignored;
-  for (const std::string& path : {output.string(), output.string() + std::string(kPartialSuffix)}) {
-    if (fs::equivalent(input, path, ignored)) return fail(path + " is the input", fix);
-    if (is_recording(path)) return fail(path + " is a recording", fix);
-  }
-  // Checked now, because playing a long recording takes a while.
-  const fs::path folder = output.has_parent_path() ? output.parent_path() : ".";
-  if (fs::is_directory(output, ignored)) return fail(output.string() + " is a folder", fix);
-  if (!fs::exists(output, ignored) && access(folder.c_str(), W_OK) != 0)
-    return fail_errno("cannot write " + output.string(), errno, fix);
-  return {};
-}
-
-Result<> write_page(const fs::path& output, std::string_view page) {
-  std::error_code ignored;
-  const fs::file_status status = fs::symlink_status(output, ignored);
-  if (!fs::exists(status) || fs::is_regular_file(status))
-    return write_file_atomically(output, page);
-  // A device, a pipe or a link is written to, not replaced.
-  const Fd fd(open(output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-  if (!fd) return fail_errno("cannot write " + output.string(), errno);
-  if (const auto written = write_all(fd.get(), page); !written)
-    return fail_in(output.string(), written.error());
-  return {};
+// A page shows what its input holds, so a new one is readable by no more users than that.
+void make_files_as_private_as(const fs::path& input) {
+  struct stat node {};
+  if (stat(input.c_str(), &node) == 0 && S_ISREG(node.st_mode))
+    umask(umask(0) | (~node.st_mode & (S_IRWXG | S_IRWXO)));
 }
 
 }  // namespace
@@ -58,8 +37,20 @@ Result<> write_report_page(const ReportOptions& options) {
   const bool to_stdout = options.output == "-";
   const std::string output =
       options.output.empty() ? name.stem().string() + ".html" : options.output;
-  if (auto usable = check_output(options.file, to_stdout ? "/dev/stdout" : output); !usable)
-    return usable;
+  const auto open_page = [&]() -> Result<OutputFile> {
+    auto file = OutputFile::open(output, kPageFile);
+    if (!file) return fail(file.error().cause, "give --output another name");
+    return file;
+  };
+  if (fs::equivalent(options.file, to_stdout ? "/dev/stdout" : output, ignored))
+    return fail(output + " is the input", "give --output another name");
+  make_files_as_private_as(options.file);
+  // Tried now, because playing a long recording takes a while. It must leave no empty page behind.
+  if (!to_stdout && !fs::is_other(output, ignored)) {
+    const bool is_new = !fs::exists(fs::symlink_status(output, ignored));
+    if (const auto tried = open_page(); !tried) return tl::unexpected(tried.error());
+    if (is_new) fs::remove(output, ignored);
+  }
   const Samples samples = options.every_sample ? Samples::all : Samples::chosen;
   auto input = options.curve.limit ? read_logged_curve(options.file, options.curve)
                : is_folder         ? read_folder(options.file, options.job, samples)
@@ -68,8 +59,8 @@ Result<> write_report_page(const ReportOptions& options) {
   report::Contents& contents = input->contents;
   contents.file = name;
   const std::string page = report::page_html(contents, OOMCAST_VERSION);
-  if (auto written = to_stdout ? write_all(STDOUT_FILENO, page) : write_page(output, page);
-      !written)
+  const auto write = [&](OutputFile file) { return file.write(page); };
+  if (auto written = to_stdout ? write_stdout(page) : open_page().and_then(write); !written)
     return written;
 
   if (!to_stdout)

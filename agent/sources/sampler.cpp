@@ -57,6 +57,7 @@ Result<std::unique_ptr<Probes>> open_probes(const SamplerOptions& options, bool 
 }  // namespace
 
 Result<std::unique_ptr<Sampler>> Sampler::open(SamplerOptions options) {
+  if (const auto own = Procfs().check_own_namespace(); !own) return tl::unexpected(own.error());
   const auto mountinfo = read_file("/proc/self/mountinfo");
   if (!mountinfo) return fail(mountinfo.error().cause, "mount procfs at /proc");
   const bool anywhere = options.cgroup_root.empty();
@@ -84,13 +85,14 @@ Sampler::Sampler(Result<std::unique_ptr<Source>> probes, std::optional<MemoryMou
       mount_(std::move(mount)),
       watch_list_(procfs_, std::move(options.watch)) {
   if (no_probes_ && mount_) kill_counters_.emplace(*mount_);
-  if (!options.ids_in_cgroup) return;
-  watch().is_job = [this, ids_in = std::move(options.ids_in_cgroup)](const std::string& cgroup) {
+  if (!options.all_jobs) return;
+  watch().is_job = [this](const std::string& cgroup) {
     const auto [entry, is_new] = holds_job_.try_emplace(cgroup);
     if (!is_new) return entry->second;
-    const CgroupIds ids = ids_in(cgroup);
+    const CgroupIds ids = ids_in_cgroup(cgroup);
     const auto limit = ids.pod_uid.empty() ? std::nullopt : limit_of(cgroup);
-    return entry->second = ids.in_slurm_job || (limit && !ids_in(limit->cgroup).pod_uid.empty());
+    return entry->second =
+               ids.in_slurm_job || (limit && !ids_in_cgroup(limit->cgroup).pod_uid.empty());
   };
 }
 

@@ -30,8 +30,7 @@ struct SamplerOptions {
   SourceChoice source = SourceChoice::best;
   size_t fault_budget = 0;  // 0: only the time that the hooks cost limits them
   std::string home;         // a cgroup that is read even while it holds no watched process
-  // If it is set, Slurm jobs and limited pods are watched whatever runs in them.
-  std::function<CgroupIds(std::string_view)> ids_in_cgroup;
+  bool all_jobs = false;    // Slurm jobs and limited pods are watched whatever runs in them
 };
 
 class Sampler {

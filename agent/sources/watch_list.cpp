@@ -4,6 +4,9 @@
 #include <cerrno>
 #include <utility>
 
+#include "agent/base/file.h"
+#include "agent/sources/slurm_claims.h"
+
 namespace oomcast {
 namespace {
 
@@ -34,6 +37,16 @@ void copy_program(const ProcessFacts& from, ProcessFacts& to) {
   to.mpi = from.mpi;
   to.hpc_job = from.hpc_job;
   to.hpc_step = from.hpc_step;
+}
+
+void set_slurm_job(const std::string& job, ProcessFacts& facts) {
+  if (job == facts.hpc_job) return;
+  facts.hpc_job = job;
+  facts.hpc_step.clear();
+}
+
+bool is_roots(const ProcessSample& process, std::string_view comm) {
+  return process.uid == 0U && process.facts.comm == comm;
 }
 
 }  // namespace
@@ -106,6 +119,50 @@ void WatchList::fill_program(Entry& entry, const Entry* parent) {
   }
 }
 
+// The outermost slurmstepd counts, since a job's own processes can have any name.
+void WatchList::note_step_daemon(Entry& entry, const Entry& parent) const {
+  if (entry.step_daemons_job) return;
+  const ProcessSample& above = parent.task.sample;
+  entry.step_daemons_job = parent.step_daemons_job;
+  if (entry.step_daemons_job.value_or("").empty() && is_roots(above, "slurmstepd")) {
+    entry.step_daemons_job =
+        job_in_step_title(read_or_empty(procfs_.of(above.key.pid) / "cmdline"));
+  }
+}
+
+// With `below`, all that is watched is the caller's own job, whose environment is believed.
+void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapshot) {
+  auto known = std::exchange(cgroup_ids_.by_path, {});
+  std::vector<Entry*> watched;
+  std::vector<SlurmClaim> claims;
+  bool slurmd_runs = false;
+  for (Entry* entry : by_age) {
+    const ProcessSample& sample = entry->task.sample;
+    slurmd_runs = slurmd_runs || is_roots(sample, "slurmd");
+    if (!entry->watched) continue;
+    const auto [ids, is_new] = cgroup_ids_.by_path.try_emplace(sample.cgroup);
+    if (is_new) {
+      auto old = known.extract(sample.cgroup);
+      ids->second = old ? std::move(old.mapped()) : ids_in_cgroup(sample.cgroup);
+    }
+    watched.push_back(entry);
+    claims.push_back({&sample, &ids->second, entry->step_daemons_job});
+  }
+  const std::vector<std::string> jobs = settle_slurm_jobs(claims, slurmd_runs);
+  snapshot.processes.reserve(watched.size());
+  for (size_t i = 0; i < watched.size(); ++i) {
+    Entry& entry = *watched[i];
+    ProcessSample& sample = snapshot.processes.emplace_back(entry.task.sample);
+    entry.hpc_job = options_.below == 0 ? jobs[i] : sample.facts.hpc_job;
+    if (!entry.hpc_job.empty() && entry.hpc_job == sample.facts.hpc_job) {
+      const auto [job, is_new] = snapshot.slurm_jobs.try_emplace(entry.hpc_job, entry.job);
+      if (is_new && options_.user_name && sample.uid > 0U)
+        job->second.user = options_.user_name(sample.uid.value_or(0));
+    }
+    set_slurm_job(entry.hpc_job, sample.facts);
+  }
+}
+
 void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
   std::erase_if(ended_, [](const auto& entry) { return entry.second.tables_missed == 2; });
   for (auto& [key, entry] : ended_) ++entry.tables_missed;
@@ -129,7 +186,6 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
   const auto start = [](const Entry* entry) { return entry->task.sample.key.start_ns; };
   if (!std::ranges::is_sorted(by_age, {}, start)) std::ranges::stable_sort(by_age, {}, start);
 
-  snapshot.processes.reserve(by_age.size());
   auto count = std::ranges::count_if(by_age, &Entry::watched);
   for (Entry* entry : by_age) {
     ProcessSample& sample = entry->task.sample;
@@ -140,9 +196,7 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
     const Entry* parent = cursor.find(sample.parent);
     const bool inherits = parent != nullptr && parent->watched;
     if (entry->watched || inherits) fill_program(*entry, parent);
-    entry->under_slurm = entry->under_slurm ||
-                         (parent != nullptr &&
-                          (parent->under_slurm || parent->task.sample.facts.comm == "slurmstepd"));
+    if (parent != nullptr) note_step_daemon(*entry, *parent);
     const bool selected = inherits || is_selected(*entry) || (!entry->watched && is_placed(*entry));
     if (selected || entry->watched || options_.below == 0)
       detect_frameworks(*entry, snapshot.time_ns);
@@ -158,10 +212,8 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
         (parent != nullptr && parent->watched
              ? parent->task.sample.facts.by_placement
              : options_.below == 0 && (sample.facts.by_placement || !was_watched));
-    if (!sample.facts.hpc_job.empty())
-      snapshot.slurm_jobs.try_emplace(sample.facts.hpc_job, entry->job);
-    snapshot.processes.push_back(sample);
   }
+  add_watched(by_age, snapshot);
 
   watched_.clear();
   std::erase_if(entries_, [&](const auto& entry) {
@@ -181,6 +233,7 @@ void WatchList::add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) cons
       const auto found = known->find(kill.victim.key);
       if (found == known->end()) continue;
       copy_program(found->second.task.sample.facts, kill.victim.facts);
+      set_slurm_job(found->second.hpc_job, kill.victim.facts);
       watched = found->second.watched;
     }
     if (watched || options_.below == 0) snapshot.kills.push_back(std::move(kill));
@@ -201,7 +254,7 @@ bool WatchList::is_placed(const Entry& entry) const {
   const ProcessSample& sample = entry.task.sample;
   return options_.is_job && sample.memory.anon >= kLeastPlacedBytes &&
          sample.facts.comm != "slurmstepd" && !sample.facts.comm.starts_with("oomcast") &&
-         (entry.under_slurm || options_.is_job(sample.cgroup));
+         (entry.step_daemons_job || options_.is_job(sample.cgroup));
 }
 
 bool WatchList::is_watched(const ProcessKey& key) const {

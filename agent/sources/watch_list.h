@@ -27,6 +27,8 @@ struct WatchOptions {
   // Without `below`: whether a cgroup is that of a limited pod or a Slurm job. If it is unset, only
   // frameworks and matches are watched.
   std::function<bool(const std::string&)> is_job;
+  // If it is set, it names a Slurm job's user, in place of the job's own environment.
+  std::function<std::string(uint32_t uid)> user_name;
 };
 
 // A process is watched if it has a framework mapped, if its name matches, if it is a large process
@@ -57,9 +59,10 @@ class WatchList {
     bool watched = false;
     bool matched = false;
     bool program_read = false;
-    int64_t listed_ns = 0;     // when the table last had it
-    int tables_missed = 0;     // since then
-    bool under_slurm = false;  // it descends from slurmstepd
+    int64_t listed_ns = 0;                        // when the table last had it
+    int tables_missed = 0;                        // since then
+    std::optional<std::string> step_daemons_job;  // as in SlurmClaim
+    std::string hpc_job;  // as settled; the sample's facts keep what its environment says
     int64_t checked_code_bytes = 0;
     int64_t next_check_ns = 0;
   };
@@ -71,12 +74,15 @@ class WatchList {
   [[nodiscard]] bool is_selected(const Entry& entry) const;
   [[nodiscard]] bool is_placed(const Entry& entry) const;
   void fill_program(Entry& entry, const Entry* parent);
+  void note_step_daemon(Entry& entry, const Entry& parent) const;
+  void add_watched(const std::vector<Entry*>& by_age, Snapshot& snapshot);
 
   Procfs procfs_;
   WatchOptions options_;
   Entries entries_;
   Entries ended_;                    // kept for three samples, to ignore late readings of them
   std::vector<ProcessKey> watched_;  // the live ones, sorted
+  CgroupIdTable cgroup_ids_;         // of the watched processes
   bool warned_of_access_ = false;
 };
 

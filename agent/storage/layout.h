@@ -35,7 +35,7 @@ OOMCAST_STORED(CgroupLimit, v.cgroup, v.bytes)
 OOMCAST_STORED(ProcessSample, v.key, v.parent, v.facts, v.cgroup, v.memory, v.oom_score_adj,
                v.minor_faults, v.major_faults, v.cow_copied, v.inherited, v.mappings,
                v.counted_from_start, v.shm_id, v.end_ns, v.cow_estimated, v.buffers, v.threads,
-               v.open_files, v.pinned, v.limit, v.numa_nodes, v.pod_priority, v.cow_error)
+               v.open_files, v.pinned, v.limit, v.numa_nodes, v.pod_priority, v.cow_error, v.uid)
 OOMCAST_STORED(ShmemSurvey, v.total, v.tensors, v.pinned, v.files, v.folder, v.gpu)
 OOMCAST_STORED(DomainSample, v.kind, v.cgroup, v.id, v.limit, v.anon, v.shmem, v.kernel, v.locked,
                v.page_cache, v.swap, v.swap_limit, v.refaulted, v.high, v.kill_disabled, v.advisory,
@@ -76,7 +76,8 @@ OOMCAST_STORED(SavedHistory, v.time_ns, v.keep_ended_ns, v.identities, v.live, v
 
 OOMCAST_STORED(JobRecord, v.workload, v.user, v.account, v.owner, v.began_unix_ns, v.ended_unix_ns,
                v.peak, v.peak_from_cgroup, v.summed_rss, v.limit, v.verdict, v.killer, v.cause,
-               v.bytes_per_second, v.holder, v.ask_for, v.slurm_peak, v.limit_id, v.oldest_start_ns)
+               v.bytes_per_second, v.holder, v.ask_for, v.slurm_peak, v.limit_id, v.oldest_start_ns,
+               v.uid)
 OOMCAST_STORED(SavedJobs, v.finished, v.running)
 
 }  // namespace oomcast

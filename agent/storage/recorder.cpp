@@ -60,13 +60,19 @@ Result<Fd> open_locked(const fs::path& path) {
   return fd;
 }
 
-Result<> set_aside(const fs::path& path) {
-  fs::path aside;
+// The names under which recordings are set aside: those that are taken, and then a free one.
+std::vector<fs::path> names_aside(const fs::path& path) {
+  std::vector<fs::path> names;
   std::error_code ignored;
-  for (int number = 1; aside.empty() || fs::exists(fs::symlink_status(aside, ignored)); ++number) {
-    aside = path.parent_path() /
-            fmt::format("{}.unlimited-{}{}", path.stem().c_str(), number, path.extension().c_str());
+  while (names.empty() || fs::exists(fs::symlink_status(names.back(), ignored))) {
+    names.push_back(path.parent_path() / fmt::format("{}.unlimited-{}{}", path.stem().c_str(),
+                                                     names.size() + 1, path.extension().c_str()));
   }
+  return names;
+}
+
+Result<> set_aside(const fs::path& path) {
+  const fs::path aside = names_aside(path).back();
   if (rename(path.c_str(), aside.c_str()) != 0)
     return fail_errno("cannot rename " + path.string(), errno, kAnother);
   log::warning(fmt::format("{} was recorded without --record-limit, so it is kept whole as {}",
@@ -98,8 +104,26 @@ Result<Recorder> Recorder::open(const fs::path& path, uint64_t limit) {
   return Recorder(file, {std::move(*fd), std::move(contents->runs)}, limit);
 }
 
+std::vector<fs::path> Recorder::files() const {
+  std::vector<fs::path> all = names_aside(path_);
+  all.back() = path_;
+  return all;
+}
+
 uint64_t Recorder::size() const {
   return file_.runs.empty() ? kRecordingFormat.header().size() : file_.runs.back().end;
+}
+
+Result<> Recorder::follow_outside_changes() {
+  const off_t found = lseek(file_.fd.get(), 0, SEEK_END);
+  if (std::exchange(last_size_, found) == found) return content_;
+  rotation_.reset();
+  in_run_ = false;
+  const auto contents = contents_of(fmt::format("/proc/self/fd/{}", file_.fd.get()));
+  if (!contents) return content_ = fail("another program has written to it, so it is left alone");
+  file_.runs = contents->runs;
+  log::warning(path_.string() + " was changed by another program, so recording starts afresh");
+  return content_ = {};
 }
 
 // A rotation starts between two runs, and has until the file is full to copy the old ones.
@@ -131,8 +155,7 @@ Result<> Recorder::write_frames(const std::vector<Frame>& frames) {
   if (!in_run_) {
     if (ftruncate(fd, static_cast<off_t>(file_.runs.empty() ? 0 : size())) != 0)
       return fail_errno("cannot drop a half-written sample", errno);
-    // A file of an older version gets this version's header, so that an older oomcast calls it
-    // newer and not damaged.
+    // The header names the newest version in the file, which may have been begun in an older one.
     lseek(fd, 0, SEEK_SET);
     if (auto written = write_all(fd, kRecordingFormat.header()); !written) return written;
     lseek(fd, 0, SEEK_END);
@@ -150,6 +173,8 @@ Result<> Recorder::write_frames(const std::vector<Frame>& frames) {
 
 Result<> Recorder::append(const Snapshot& snapshot,
                           const std::function<SavedHistory()>& history_before) {
+  if (const auto ours = follow_outside_changes(); !ours)
+    return fail_in(path_.string(), ours.error(), "recording resumes if it is emptied");
   if (in_run_ && limit_ > 0 && file_.runs.back().size() >= longest_run_) in_run_ = false;
   std::vector<Frame> frames;
   if (!in_run_) {
@@ -159,6 +184,7 @@ Result<> Recorder::append(const Snapshot& snapshot,
   frames.push_back({false, encoder_.encode(snapshot), !snapshot.kills.empty()});
   const auto written = write_frames(frames);
   in_run_ = written.has_value();
+  last_size_ = written ? static_cast<off_t>(size()) : lseek(file_.fd.get(), 0, SEEK_END);
   if (written) return {};
   return fail_in(path_.string(), written.error(), "recording resumes when it can");
 }

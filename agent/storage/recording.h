@@ -14,7 +14,7 @@
 namespace oomcast {
 
 // A marked frame that starts a run was written under a size limit. Any other holds a kill.
-inline constexpr FileFormat kRecordingFormat{"OOMCASTR", 3, "recording"};
+inline constexpr FileFormat kRecordingFormat{"OOMCASTR", 4, "recording"};
 
 // Whether a recorder has the file open now.
 bool is_being_recorded(const std::filesystem::path& path);

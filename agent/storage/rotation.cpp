@@ -1,8 +1,6 @@
 #include "agent/storage/rotation.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,14 +26,10 @@ Result<> append_runs(int from, std::span<const RunExtent> runs, RecordingFile& t
 }
 
 Result<RecordingFile> copy_runs(int from, const std::vector<RunExtent>& runs,
-                                const std::string& header, const fs::path& partial) {
-  struct stat node {};
-  fstat(from, &node);
-  unlink(partial.c_str());
-  RecordingFile copy{Fd(open(partial.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600))};
-  if (!copy.fd) return fail_errno(partial.string(), errno);
-  fchmod(copy.fd.get(), node.st_mode & ACCESSPERMS);
-  flock(copy.fd.get(), LOCK_EX | LOCK_NB);
+                                const std::string& header, const fs::path& path) {
+  auto partial = create_partial(path, O_RDWR);
+  if (!partial) return fail_in(path.string() + std::string(kPartialSuffix), partial.error());
+  RecordingFile copy{std::move(*partial)};
   const auto written =
       write_all(copy.fd.get(), header).and_then([&] { return append_runs(from, runs, copy); });
   if (!written) return tl::unexpected(written.error());
@@ -76,7 +70,7 @@ Rotation::Rotation(fs::path path, const RecordingFile& file, std::string header,
       partial_(path_.string() + std::string(kPartialSuffix)),
       runs_at_start_(file.runs.size()),
       copy_(std::async(copy_runs, file.fd.get(), runs_to_keep(file.runs, limit), std::move(header),
-                       partial_)) {}
+                       path_)) {}
 
 Rotation::~Rotation() {
   if (copy_.valid()) copy_.wait();
@@ -93,6 +87,9 @@ Result<> Rotation::finish(RecordingFile& file) {
   if (auto added = append_runs(file.fd.get(), std::span(file.runs).subspan(runs_at_start_), *copy);
       !added)
     return added;
+  std::error_code ignored;
+  if (fs::exists(path_, ignored) && !is_same_file(path_, file.fd.get()))
+    return fail("another file has taken the recording's name");
   if (rename(partial_.c_str(), path_.c_str()) != 0) return fail_errno("cannot replace", errno);
   file = std::move(*copy);
   return {};

@@ -1,14 +1,18 @@
 #include "agent/storage/state_dir.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/base/log.h"
+#include "agent/base/text.h"
 #include "agent/storage/history_payload.h"
 #include "agent/storage/layout.h"
+#include "agent/storage/privacy.h"
 
 namespace oomcast {
 namespace {
@@ -18,6 +22,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view kReports = "kills";
 constexpr std::string_view kHistory = "analysis.state";
 constexpr std::string_view kJobs = "jobs.state";
+constexpr std::string_view kLock = "lock";
+constexpr std::string_view kToken = "token";
 
 using BootAndHistory = std::tuple<std::string, std::string>;
 
@@ -59,6 +65,25 @@ fs::path set_aside(const fs::path& path) {
   return aside;
 }
 
+// The folder itself keeps its mode if it holds anything else, as /tmp or a project's folder does.
+void make_state_private(const fs::path& root) {
+  bool holds_only_state = true;
+  std::error_code error;
+  for (fs::directory_iterator it(root, error), end; !error && it != end; it.increment(error)) {
+    const std::string name = it->path().filename();
+    const bool is_state = name == kReports || name == kLock || name == kToken ||
+                          name.starts_with(kHistory) || name.starts_with(kJobs);
+    if (is_state && !it->is_symlink(error)) make_private(it->path());
+    holds_only_state = holds_only_state && is_state;
+  }
+  for (const fs::path& report : list(root / kReports, ".json")) {
+    if (!fs::is_symlink(report, error)) make_private(report);
+  }
+  if (holds_only_state &&
+      (fs::status(root, error).permissions() & fs::perms::sticky_bit) == fs::perms::none)
+    make_private(root);
+}
+
 }  // namespace
 
 Result<SavedJobs> load_jobs(const fs::path& state_dir) {
@@ -71,7 +96,7 @@ Result<StateDir> StateDir::open(const fs::path& root) {
   std::error_code error;
   fs::create_directories(root / kReports, error);
   if (error) return fail_errno(what, error.value(), fix);
-  Fd lock(::open((root / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  Fd lock(::open((root / kLock).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (!lock) return fail_errno(what, errno, fix);
   for (const fs::path& folder : {root, root / kReports}) {
     if (faccessat(AT_FDCWD, folder.c_str(), W_OK, AT_EACCESS) != 0) {
@@ -84,7 +109,26 @@ Result<StateDir> StateDir::open(const fs::path& root) {
                 "stop it, or give --state-dir another");
   }
   for (const fs::path& partial : list(root / kReports, kPartialSuffix)) fs::remove(partial, error);
+  make_state_private(root);
   return StateDir(root, std::move(lock));
+}
+
+fs::path StateDir::token_path() const {
+  return root_ / kToken;
+}
+
+Result<std::string> StateDir::token() const {
+  const auto stored = read_file(token_path());
+  if (stored && !trim(*stored).empty()) return std::string(trim(*stored));
+  if (!stored && stored.error().code != ENOENT) return tl::unexpected(stored.error());
+  std::array<uint8_t, 32> random{};
+  if (getentropy(random.data(), random.size()) != 0) return fail_errno("no random bytes", errno);
+  std::string token = fmt::format("{:02x}", fmt::join(random, ""));
+  if (const auto written = write_file_atomically(token_path(), token + "\n"); !written) {
+    log::warning(written.error().cause +
+                 "; until a restart stores a token, only callers on this node are answered");
+  }
+  return token;
 }
 
 fs::path StateDir::report_path(const std::string& id) const {

@@ -12,16 +12,21 @@
 
 namespace oomcast {
 
-inline constexpr FileFormat kStateFormat{"OOMCASTS", 2, "state file"};
-inline constexpr FileFormat kJobsFormat{"OOMCASTJ", 1, "list of jobs"};
+inline constexpr FileFormat kStateFormat{"OOMCASTS", 3, "state file"};
+inline constexpr FileFormat kJobsFormat{"OOMCASTJ", 2, "list of jobs"};
 
 // Takes no lock, so it can be read while an agent runs. Empty if no job has been saved.
 Result<SavedJobs> load_jobs(const std::filesystem::path& state_dir);
 
 class StateDir {
  public:
-  // Creates the directory, proves that it is writable, and locks it.
+  // Creates the directory, proves that it is writable, locks it, and closes what it holds to other
+  // users. Call make_new_files_private() first.
   static Result<StateDir> open(const std::filesystem::path& root);
+
+  // The port's bearer token. The first call in a new directory makes a random one.
+  [[nodiscard]] Result<std::string> token() const;
+  [[nodiscard]] std::filesystem::path token_path() const;
 
   [[nodiscard]] std::filesystem::path report_path(const std::string& id) const;
   [[nodiscard]] std::vector<std::string> report_ids() const;  // oldest first

@@ -35,15 +35,7 @@ class AgentFeed : public Feed {
 
  private:
   Result<std::string> get(const char* route) {
-    auto reply = fetch_({.url = url_ + route,
-                         .bearer_token = access_.token,
-                         .ca_file = access_.ca_file,
-                         .timeout = kTimeout,
-                         .cancel = &cancelled});
-    if (!reply) return tl::unexpected(reply.error());
-    if (reply->status == 401) return fail("the agent asks for its token", "give --token-file");
-    if (reply->status != 200) return fail(fmt::format("HTTP status {}", reply->status));
-    return std::move(reply->body);
+    return ask_agent(fetch_, url_ + route, access_, &cancelled);
   }
 
   // The reports can run to many megabytes. They are fetched when a process has ended, and
@@ -103,6 +95,22 @@ class OwnFeed : public Feed {
 };
 
 }  // namespace
+
+Result<std::string> ask_agent(HttpClient http_client, const std::string& url,
+                              const AgentAccess& access, const std::atomic<bool>* cancel) {
+  auto reply = http_client({.url = url,
+                            .bearer_token = access.token,
+                            .ca_file = access.ca_file,
+                            .timeout = kTimeout,
+                            .cancel = cancel});
+  if (!reply) return tl::unexpected(reply.error());
+  if (reply->status == 401) {
+    return fail(access.token.empty() ? "the agent asks for its token" : "the token is wrong",
+                "give --token-file with the agent's token, or run this on the agent's node");
+  }
+  if (reply->status != 200) return fail(fmt::format("HTTP status {}", reply->status));
+  return std::move(reply->body);
+}
 
 Result<std::string> agent_url(std::string_view address) {
   std::string url(trim(address));

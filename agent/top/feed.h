@@ -33,6 +33,12 @@ class Feed {
   std::atomic<bool> cancelled = false;  // from any thread: ends a read that is waiting
 };
 
+inline constexpr const char* kLocalAgent = "http://127.0.0.1:9787";
+
+// The body of the reply to one route.
+Result<std::string> ask_agent(HttpClient http_client, const std::string& url,
+                              const AgentAccess& access, const std::atomic<bool>* cancel = nullptr);
+
 // The agent's base URL from "HOST", "HOST:PORT", ":PORT", or a URL with or without a route.
 Result<std::string> agent_url(std::string_view address);
 

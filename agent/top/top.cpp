@@ -22,7 +22,6 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::nanoseconds;
 using terminal::Key;
 
-constexpr const char* kLocalAgent = "http://127.0.0.1:9787";
 // A forecast reaches farther with more samples. If they are slow to take, fewer are taken.
 constexpr int kSamplesForOnce = 48;
 constexpr int kFewestForOnce = 12;

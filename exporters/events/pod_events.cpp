@@ -26,6 +26,29 @@ std::string place(DomainKind kind, const std::string& cgroup, int64_t limit, boo
   return in_pod || kind != DomainKind::cgroup ? name : name + " of cgroup " + cgroup;
 }
 
+// Whoever can read a pod's Events may have no access to the pods that it shares a limit with.
+DomainState as_told_to(const std::string& pod, DomainState domain,
+                       const std::vector<ProcessState>& processes, const CgroupIdTable& ids) {
+  if (ids.of(domain.sample.cgroup).pod_uid == pod) return domain;
+  const auto is_elsewhere = [&](const ProcessRef& named) {
+    return std::ranges::none_of(processes, [&](const ProcessState& process) {
+      return process.sample.key.pid == named.pid && ids.of(process.sample.cgroup).pod_uid == pod;
+    });
+  };
+  Diagnosis& diagnosis = domain.diagnosis;
+  if (domain.forecast.victim && is_elsewhere(*domain.forecast.victim))
+    domain.forecast.victim.reset();
+  const bool culprit_is_elsewhere = diagnosis.culprit && is_elsewhere(*diagnosis.culprit);
+  if (culprit_is_elsewhere ||
+      std::ranges::any_of(diagnosis.holders, is_elsewhere, &Holder::process) ||
+      (!diagnosis.culprit && domain.workloads.size() > 1 && is_within_jobs(diagnosis.cause))) {
+    diagnosis = {.cause = culprit_is_elsewhere ? Cause::neighbour : Cause::unknown,
+                 .evidence = {{.text = "Other pods share this memory. The agent's log on the node "
+                                       "says which of them grows."}}};
+  }
+  return domain;
+}
+
 }  // namespace
 
 std::vector<PodEvent> EventPlanner::plan(const NodeState& state) {
@@ -35,7 +58,7 @@ std::vector<PodEvent> EventPlanner::plan(const NodeState& state) {
   std::erase_if(busy_until_, [&](const auto& budget) { return budget.second <= now_; });
   plan_kills(state);
   plan_all_clears(state);
-  for (const auto& [pod, alarmed] : alarmed_pods(state)) plan_warning(pod, alarmed);
+  for (const auto& [pod, alarmed] : alarmed_pods(state)) plan_warning(pod, alarmed, state);
   return std::exchange(planned_, {});
 }
 
@@ -69,7 +92,9 @@ void EventPlanner::plan_kills(const NodeState& state) {
                             ".";
       if (report.group && report.killer == Killer::kernel)
         message += " The kernel kills its whole cgroup with it.";
-      if (report.domain) message += " " + explanation(report.domain->diagnosis);
+      if (report.domain)
+        message +=
+            " " + explanation(as_told_to(pod, *report.domain, report.processes, ids_).diagnosis);
       add("kills of " + pod,
           {ids_.of(victim.sample.cgroup), "OOMKill", message, true, report.unix_ns});
     }
@@ -108,8 +133,9 @@ std::map<std::string, EventPlanner::Alarmed> EventPlanner::alarmed_pods(
   return found;
 }
 
-void EventPlanner::plan_warning(const std::string& pod, const Alarmed& alarmed) {
-  const DomainState& domain = *alarmed.domain;
+void EventPlanner::plan_warning(const std::string& pod, const Alarmed& alarmed,
+                                const NodeState& state) {
+  const DomainState domain = as_told_to(pod, *alarmed.domain, state.processes, ids_);
   const Warned fresh{alarmed.cgroup, domain_key(domain.sample), {domain, 0.25, kShortestReminder}};
   const auto [entry, is_new] = warned_.try_emplace(pod, fresh);
   Warned& warned = entry->second;

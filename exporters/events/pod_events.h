@@ -33,7 +33,7 @@ class EventPlanner {
 
   [[nodiscard]] std::map<std::string, Alarmed> alarmed_pods(const NodeState& state) const;
   void plan_kills(const NodeState& state);
-  void plan_warning(const std::string& pod, const Alarmed& alarmed);
+  void plan_warning(const std::string& pod, const Alarmed& alarmed, const NodeState& state);
   void plan_all_clears(const NodeState& state);
   void add(const std::string& budget, PodEvent event);
 

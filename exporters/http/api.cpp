@@ -5,6 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "exporters/json/for_user.h"
 #include "exporters/json/json.h"
 #include "exporters/prometheus/metrics.h"
 
@@ -16,11 +17,12 @@ constexpr const char* kExposition = "text/plain; version=0.0.4; charset=utf-8";
 constexpr const char* kRoutes =
     "/metrics\n/healthz\n/readyz\n/api/v1/status\n/api/v1/kills\n/api/v1/jobs\n";
 
-std::string json_list(const ReportTexts& reports) {
+std::string json_list(const ReportTexts& reports, std::optional<uint32_t> only_user) {
   std::string list = "[";
   for (const auto& [id, text] : reports) {
-    if (list.size() > 1) list += ',';
-    list += *text;
+    const std::string shown = only_user ? kill_report_for_user(*text, *only_user) : *text;
+    if (list.size() > 1 && !shown.empty()) list += ',';
+    list += shown;
   }
   return list + "]\n";
 }
@@ -73,8 +75,9 @@ void Api::publish_jobs(JobRecords jobs) {
   ++view_version_;
 }
 
-std::shared_ptr<const Response> Api::share(std::string_view path, bool takes_gzip) const {
-  const std::pair key(std::string(path), takes_gzip);
+std::shared_ptr<const Response> Api::share(std::string_view path, std::optional<uint32_t> only_user,
+                                           bool takes_gzip) const {
+  const std::tuple key(std::string(path), only_user, takes_gzip);
   constexpr size_t kSmallestShared = size_t{64} << 10;
   uint64_t version = 0;
   {
@@ -83,21 +86,28 @@ std::shared_ptr<const Response> Api::share(std::string_view path, bool takes_gzi
     const auto found = in_flight_.find(key);
     if (auto reply = found == in_flight_.end() ? nullptr : found->second.lock()) return reply;
   }
-  auto reply = std::make_shared<const Response>(takes_gzip ? gzipped(handle(path)) : handle(path));
+  Response plain = handle(path, only_user);
+  auto reply =
+      std::make_shared<const Response>(takes_gzip ? gzipped(std::move(plain)) : std::move(plain));
   const std::scoped_lock lock(mutex_);
   if ((reply->gzipped || reply->body.size() >= kSmallestShared) && version == view_version_)
     in_flight_[key] = reply;
   return reply;
 }
 
-Response Api::handle(std::string_view path) const {
+Response Api::handle(std::string_view path, std::optional<uint32_t> only_user) const {
   const View view = [&] {
     const std::scoped_lock lock(mutex_);
     return view_;
   }();
   if (path == "/") return {.body = kRoutes};
-  if (path == "/api/v1/kills") return {.content_type = kJson, .body = json_list(*view.reports)};
-  if (path == "/api/v1/jobs") return {.content_type = kJson, .body = jobs_json(*view.jobs) + "\n"};
+  if (path == "/api/v1/kills")
+    return {.content_type = kJson, .body = json_list(*view.reports, only_user)};
+  if (path == "/api/v1/jobs") {
+    std::vector<JobRecord> jobs = *view.jobs;
+    std::erase_if(jobs, [&](const JobRecord& job) { return only_user && job.uid != only_user; });
+    return {.content_type = kJson, .body = jobs_json(jobs) + "\n"};
+  }
   const bool is_check = path == "/healthz" || path == "/readyz";
   if (!is_check && path != "/metrics" && path != "/api/v1/status") {
     return {.status = 404, .body = fmt::format("no such route; there are:\n{}", kRoutes)};
@@ -110,7 +120,10 @@ Response Api::handle(std::string_view path) const {
   if (path == "/metrics") {
     return {.content_type = kExposition, .body = metrics_text(*view.state, view.stats, metrics_)};
   }
-  return {.content_type = kJson, .body = status_json(*view.state) + "\n"};
+  return {
+      .content_type = kJson,
+      .body =
+          (only_user ? status_for_user(*view.state, *only_user) : status_json(*view.state)) + "\n"};
 }
 
 }  // namespace oomcast

@@ -26,10 +26,13 @@ class Api {
   void publish_reports(ReportTexts reports);
   void publish_jobs(JobRecords jobs);
 
-  [[nodiscard]] Response handle(std::string_view path) const;
+  // With `only_user`, the JSON routes show that user's jobs alone.
+  [[nodiscard]] Response handle(std::string_view path,
+                                std::optional<uint32_t> only_user = {}) const;
 
-  // The same, but requests for one route and one sample share a reply while it is being sent.
+  // The same, but requests for one route, user and sample share a reply while it is being sent.
   [[nodiscard]] std::shared_ptr<const Response> share(std::string_view path,
+                                                      std::optional<uint32_t> only_user = {},
                                                       bool takes_gzip = false) const;
 
  private:
@@ -48,7 +51,9 @@ class Api {
   mutable std::mutex mutex_;
   View view_;
   uint64_t view_version_ = 0;
-  mutable std::map<std::pair<std::string, bool>, std::weak_ptr<const Response>> in_flight_;
+  mutable std::map<std::tuple<std::string, std::optional<uint32_t>, bool>,
+                   std::weak_ptr<const Response>>
+      in_flight_;
 };
 
 }  // namespace oomcast

@@ -27,17 +27,6 @@ std::string_view header(MHD_Connection* connection, const char* name) {
   return value != nullptr ? value : "";
 }
 
-// Takes the same time wherever the first wrong character is.
-bool bears_token(std::string_view authorization, std::string_view token) {
-  const auto words = split(authorization, ' ');
-  if (words.size() != 2 || lower_case(words[0]) != "bearer" || words[1].size() != token.size())
-    return false;
-  unsigned differences = 0;
-  for (size_t i = 0; i < token.size(); ++i)
-    differences |= static_cast<unsigned char>(words[1][i] ^ token[i]);
-  return differences == 0;
-}
-
 bool takes_gzip(std::string_view accepted) {
   return std::ranges::any_of(split(accepted, ','), [](std::string_view coding) {
     const size_t weight = coding.find("q=");
@@ -47,24 +36,24 @@ bool takes_gzip(std::string_view accepted) {
   });
 }
 
-Reply respond(const HttpServer::Handler& handler, std::string_view token,
+int socket_of(MHD_Connection* connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+Reply respond(const HttpServer::Handler& handler, const AccessPolicy& policy,
               MHD_Connection* connection, std::string_view method, std::string_view path) {
   if (method != "GET" && method != "HEAD")
     return std::make_shared<Response>(Response{.status = 405, .body = "use GET\n"});
-  if (!token.empty() && path != "/healthz" && path != "/readyz" &&
-      !bears_token(header(connection, "Authorization"), token)) {
+  const auto viewer =
+      admit(policy, path, header(connection, "Authorization"), socket_of(connection));
+  if (!viewer)
     return std::make_shared<Response>(
-        Response{.status = 401, .body = "send the agent's token as 'Authorization: Bearer ...'\n"});
-  }
+        Response{.status = 401, .body = viewer.error().line() + "\n"});
   try {
-    return handler(path, takes_gzip(header(connection, "Accept-Encoding")));
+    return handler(path, *viewer, takes_gzip(header(connection, "Accept-Encoding")));
   } catch (const std::exception& error) {  // out of memory, most likely: sampling must go on
     return std::make_shared<Response>(Response{.status = 500, .body = error.what()});
   }
-}
-
-int socket_of(MHD_Connection* connection) {
-  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
 std::string bound_address(int socket) {
@@ -98,7 +87,7 @@ struct HttpServer::Callbacks {
     if (*upload_size != 0) return MHD_NO;
 
     auto reply = std::make_unique<Reply>(
-        respond(server.handler_, server.secrets_.token, connection, method, path));
+        respond(server.handler_, server.secrets_.access, connection, method, path));
     const Response& held = **reply;
     server.clients_.set_pending(socket_of(connection), held.body.size());
     MHD_Response* response = MHD_create_response_from_buffer_with_free_callback_cls(

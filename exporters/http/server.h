@@ -8,6 +8,7 @@
 
 #include "agent/base/error.h"
 #include "agent/base/file.h"
+#include "exporters/http/access.h"
 #include "exporters/http/clients.h"
 
 struct MHD_Daemon;
@@ -21,11 +22,10 @@ struct Response {
   bool gzipped = false;
 };
 
-// Each is empty if it is not used. The first two are PEM text.
 struct ServerSecrets {
-  std::string certificate;
+  std::string certificate;  // these two are PEM text, or empty for no TLS
   std::string key;
-  std::string token;  // that every request must bear, but for the health checks
+  AccessPolicy access;
 };
 
 struct Listener {
@@ -45,11 +45,12 @@ Result<Listener> listen_on(std::string_view address);
 
 class HttpServer {
  public:
-  using Handler =
-      std::function<std::shared_ptr<const Response>(std::string_view path, bool takes_gzip)>;
+  // `only_user` is set if the reply may show that user's jobs alone.
+  using Handler = std::function<std::shared_ptr<const Response>(
+      std::string_view path, std::optional<uint32_t> only_user, bool takes_gzip)>;
 
   static Result<std::unique_ptr<HttpServer>> start(Fd socket, Handler handler,
-                                                   ServerSecrets secrets = {});
+                                                   ServerSecrets secrets);
   HttpServer(Handler handler, ServerSecrets secrets)
       : handler_(std::move(handler)), secrets_(std::move(secrets)) {}
   HttpServer(const HttpServer&) = delete;

@@ -65,6 +65,10 @@ std::string kill_report_json(const KillReport& report) {
   return encode(report).dump();
 }
 
+std::string diagnosis_json(const Diagnosis& diagnosis) {
+  return encode(diagnosis).dump();
+}
+
 std::string summary_json(const JobSummary& job) {
   Json out = encode(job);
   for (const Json& ended : out["ended_processes"]) out["processes"].push_back(ended);

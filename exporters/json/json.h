@@ -12,6 +12,7 @@ inline constexpr int kJsonSchema = 1;
 
 std::string status_json(const NodeState& state);
 std::string kill_report_json(const KillReport& report);
+std::string diagnosis_json(const Diagnosis& diagnosis);
 std::string summary_json(const JobSummary& job);
 std::string job_status_json(const JobStatus& status);
 std::string jobs_json(const std::vector<JobRecord>& jobs);

@@ -62,6 +62,7 @@ void fields(auto& io, const ProcessRef& from) {
   io("role", who.role, &Process::role);
   io("rank", who.rank, &Process::rank);
   io("worker", only_if(who.role == Role::worker, who.slot), &Process::worker);
+  io("uid", from.uid);
   io.flat(who.workload, &Process::workload);
 }
 
@@ -329,6 +330,16 @@ void fields(auto& io, const JobRun& from) {
   io("holders", from.holders);
 }
 
+void fields(auto& io, const Rescue& from) {
+  io("kind", std::string_view("save"));
+  io("seconds", from.seconds);
+  io("done", only_if(from.state != Rescue::State::told, from.state == Rescue::State::saved));
+  io("path", unless_empty(from.path));
+  io("step", from.step);
+  io("state", from.state);
+  io("detail", unless_empty(from.detail));
+}
+
 void fields(auto& io, const JobSummary& from) {
   std::vector<KillReport> kills;
   std::ranges::merge(from.kills, from.other_kills, std::back_inserter(kills), {},
@@ -351,6 +362,7 @@ void fields(auto& io, const JobSummary& from) {
     run("filled_by_others", from.crowded);
     run("left_running", survivors);
     run("runs", from.runs);
+    run("rescues", from.rescues);
   });
   if (from.blame) fields(io, *from.blame);
 }
@@ -367,26 +379,28 @@ void fields(auto& io, const JobStatus& from) {
   io("used_bytes", sample.used());
   io("headroom_bytes", sample.headroom());
   io("cause", from.domain.diagnosis.cause);
+  io("room_bytes", from.room);
 }
 
 void fields(auto& io, const JobRecord& from) {
   io("schema", kJsonSchema);
-  fields(io, from.workload);
-  io("user", unless_empty(from.user));
-  io("account", unless_empty(from.account));
-  io("owner", unless_empty(from.owner));
-  io("began", format_rfc3339(from.began_unix_ns));
-  io("ended", format_rfc3339(from.ended_unix_ns));
-  io("peak_bytes", whole(from.peak));
-  io("peak_estimated", !from.peak_from_cgroup);
-  io("peak_summed_rss_bytes", whole(from.summed_rss));
-  io("limit_bytes", only_if(from.limit > 0, from.limit));
-  io("verdict", from.verdict);
-  io("killer", from.killer);
-  io("cause", from.cause);
-  io("growth_bytes_per_second", whole(from.bytes_per_second));
-  io("holder", unless_empty(from.holder));
-  io("ask_for_bytes", whole(from.ask_for));
+  io.flat(from.workload, &Job::workload);
+  io("uid", from.uid, &Job::uid);
+  io("user", unless_empty(from.user), &Job::user);
+  io("account", unless_empty(from.account), &Job::account);
+  io("owner", unless_empty(from.owner), &Job::owner);
+  io("began", format_rfc3339(from.began_unix_ns), &Job::began);
+  io("ended", format_rfc3339(from.ended_unix_ns), &Job::ended);
+  io("peak_bytes", whole(from.peak), &Job::peak);
+  io("peak_estimated", !from.peak_from_cgroup, &Job::peak_estimated);
+  io("peak_summed_rss_bytes", whole(from.summed_rss), &Job::summed_rss);
+  io("limit_bytes", only_if(from.limit > 0, from.limit), &Job::limit);
+  io("verdict", from.verdict, &Job::verdict_name);
+  io("killer", from.killer, &Job::killer_name);
+  io("cause", from.cause, &Job::cause_name);
+  io("growth_bytes_per_second", whole(from.bytes_per_second), &Job::bytes_per_second);
+  io("holder", unless_empty(from.holder), &Job::holder);
+  io("ask_for_bytes", whole(from.ask_for), &Job::ask_for);
 }
 
 void fields(auto& io, const Finding& from) {

@@ -88,6 +88,19 @@ Result<std::vector<Kill>> parse_kills(std::string_view text) {
   return kills;
 }
 
+Result<std::vector<JobRecord>> parse_jobs(std::string_view text) {
+  const auto reply = parse_reply(text);
+  if (!reply) return tl::unexpected(reply.error());
+  if (!reply->is_array()) return fail("the reply is not a list of jobs");
+  std::vector<JobRecord> records;
+  for (const Node& one : Node{*reply}.items()) {
+    Job job;
+    decode<JobRecord>(one, job);
+    records.push_back(to_record(job));
+  }
+  return records;
+}
+
 Result<std::string> as_ascii_line(std::string_view text) {
   return parse_reply(text).map([](const Json& value) { return value.dump(-1, ' ', true); });
 }

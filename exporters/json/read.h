@@ -12,7 +12,8 @@ namespace oomcast::json {
 // unknown, and text is cut to a bounded length.
 Result<Status> parse_status(std::string_view text);
 Result<std::vector<Kill>> parse_kills(std::string_view text);  // a list of reports, or one
-Result<std::string> as_ascii_line(std::string_view text);      // the same value
+Result<std::vector<JobRecord>> parse_jobs(std::string_view text);
+Result<std::string> as_ascii_line(std::string_view text);  // the same value
 
 // Reads one kill report, a list of them, one a line, or the `kills` of a run's summary. A field of
 // the wrong type is an error that names its path.

@@ -97,4 +97,15 @@ KillReport to_report(const Kill& kill, bool has_stacks) {
   return report;
 }
 
+JobRecord to_record(const Job& job) {
+  JobRecord record = job;
+  record.began_unix_ns = unix_ns(job.began).value_or(0);
+  record.ended_unix_ns = unix_ns(job.ended).value_or(0);
+  record.peak_from_cgroup = !job.peak_estimated;
+  record.verdict = named(job.verdict_name, JobVerdict::growing);
+  if (!job.killer_name.empty()) record.killer = named(job.killer_name, Killer::other);
+  record.cause = named(job.cause_name, Cause::unknown);
+  return record;
+}
+
 }  // namespace oomcast::json

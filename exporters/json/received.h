@@ -1,12 +1,12 @@
-// What `top` and `report` read back from JSON. The writer may be newer or untrusted, so figures
-// can be unknown, text can be unprintable, and roles, shapes and causes stay text.
+// What `top`, `jobs` and `report` read back from JSON. The writer may be newer or untrusted, so
+// figures can be unknown, text can be unprintable, and roles, shapes and causes stay text.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "agent/model/kill_report.h"
+#include "agent/model/job_record.h"
 
 namespace oomcast::json {
 
@@ -62,7 +62,7 @@ struct Domain : TimeLeft {
   Figure used;
   Figure headroom;
   bool thrashing = false;
-  std::string outlook;  // empty from an older agent, for which every estimate is an alarm
+  std::string outlook;
   bool alarm = false;
   std::string shape;
   Figure growth;
@@ -125,6 +125,15 @@ struct Kill {
   Stacks stacks;
 };
 
+struct Job : JobRecord {
+  std::string began;
+  std::string ended;
+  bool peak_estimated = true;
+  std::string verdict_name;
+  std::string killer_name;
+  std::string cause_name;
+};
+
 // A name from a newer oomcast reads as `otherwise`.
 template <typename Enum>
 Enum named(std::string_view name, Enum otherwise) {
@@ -139,5 +148,6 @@ std::optional<int64_t> unix_ns(const std::string& time);
 
 // Fills in only the fields that were read.
 KillReport to_report(const Kill& kill, bool has_stacks);
+JobRecord to_record(const Job& job);
 
 }  // namespace oomcast::json

@@ -216,7 +216,7 @@ class Layout {
   void add_trees() {
     new_section();
     if (trees_.empty()) {
-      add_wrapped(Line(view_.filter.empty() ? "No PyTorch job is in sight."
+      add_wrapped(Line(view_.filter.empty() ? "No job is in sight."
                                             : "No workload matches '" + view_.filter + "'."));
       if (data_.status.source == "procfs")
         add_wrapped(Line("Without root, other users' jobs go unseen."));

@@ -67,6 +67,7 @@ std::string explanation_text(const Domain& domain) {
 }
 
 Line kill_line(const Kill& kill) {
+  // The earliest stored reports have no witness.
   const bool certain = kill.witness.empty() || kill.witness == name_of(Witness::probe);
   Line line(certain ? "" : "most likely ");
   line.add(with_workload(process_text(kill.victim), kill.victim.workload), Tone::strong);
@@ -94,18 +95,14 @@ bool more_urgent(const Domain& a, const Domain& b) {
 }
 
 Tone tone_of(const Domain& domain) {
-  constexpr double kAlarmSeconds = 15 * 60;
   if (!in_trouble(domain)) return Tone::plain;
-  const bool soon = domain.thrashing || domain.alarm ||
-                    (domain.outlook.empty() && domain.seconds < kAlarmSeconds);
-  return soon && domain.enforced ? Tone::alarm : Tone::warning;
+  return (domain.thrashing || domain.alarm) && domain.enforced ? Tone::alarm : Tone::warning;
 }
 
 std::string countdown_text(const Domain& domain) {
   if (domain.thrashing) return "stuck";
   if (domain.seconds) return format_duration(*domain.seconds);
-  if (!domain.outlook.empty()) return domain.outlook == name_of(Outlook::fits) ? "-" : "?";
-  return domain.shape.empty() || domain.shape == name_of(Shape::unknown) ? "?" : "-";
+  return domain.outlook == name_of(Outlook::fits) ? "-" : "?";
 }
 
 std::string outlook_text(const Domain& domain) {
@@ -114,12 +111,11 @@ std::string outlook_text(const Domain& domain) {
     if (domain.shape == name_of(Shape::startup)) return "starting up";
     if (domain.outlook == name_of(Outlook::fits))
       return domain.until_job_ends ? "fits until the job ends" : "fits";
-    return countdown_text(domain) == "?" ? "no forecast yet" : "no kill foreseen";
+    return "no forecast yet";
   }
   const char* event = domain.kind == name_of(DomainKind::shm) ? "/dev/shm full" : "OOM kill";
   return fmt::format("{} in {}{}", domain.enforced ? event : "over the advisory limit",
-                     format_duration(*domain.seconds),
-                     domain.alarm || domain.outlook.empty() ? "" : " if this goes on");
+                     format_duration(*domain.seconds), domain.alarm ? "" : " if this goes on");
 }
 
 }  // namespace oomcast::terminal

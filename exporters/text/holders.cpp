@@ -61,29 +61,41 @@ std::string container_remedy(const HeldObjects& held) {
     return "Register each hook once, or call remove() on the handle that registering returns.";
   if (held.graphs) {
     return "The tensors in " + name +
-           " keep their autograd graphs: store loss.item() or tensor.detach(), and clear it when "
-           "they have been used.";
+           " keep their autograd graphs: unless backward() is still to run through them, store "
+           "loss.item() or tensor.detach(). Clear it once they have been used.";
   }
   // torchmetrics gives these names to the state of each metric that keeps every sample.
   if (held.scope == Scope::attribute && (name.ends_with(".preds") || name.ends_with(".target"))) {
     return "If " + name.substr(0, name.rfind('.')) +
            " is a torchmetrics metric, it keeps every prediction: call its reset() after each "
-           "epoch. Otherwise clear the list once it has been used.";
+           "epoch's compute(). Otherwise clear the list once it has been used.";
   }
   if (!held.own) {
     return "A library keeps these objects in " + name +
-           ": look for its call that closes, resets or clears them. No more exact remedy is known.";
+           ". If they are results that wait for you, ask for more only as you take them. "
+           "Otherwise look for its call that closes or resets them, once they have been used.";
   }
   if (is_open_file(held.item_type))
-    return "Close what " + name + " holds once it has been read, and keep only the latest few.";
-  const std::string bound =
-      held.type.ends_with("ict") || held.type == "set"
-          ? "Bound " + name + ": remove old entries, or clear it once they have been used."
-          : "Bound " + name +
-                ": keep only the latest items, as deque(maxlen=N) does, or clear it once they have "
-                "been used.";
-  return bound +
+    return "Close each file in " + name + " once it has been read, and then remove it from there.";
+  // From outside, a history, a backlog and a job's results look the same.
+  return "Bound " + name +
+         ": clear it, or remove old entries, once they have been used. If they wait to be "
+         "processed, make what adds them wait, as "
+         "queue.Queue(maxsize=N) does between threads. If they are needed at the end, write them "
+         "to a file as they come. Drop them only if they are never read, or can be made again." +
          (held.shared ? " Cloning its tensors would only move them out of shared memory." : "");
+}
+
+// Nothing that waits to be consumed may be dropped, so each of these makes the producer wait.
+std::string backpressure(const HeldObjects& held) {
+  if (has_substring(held.name, "_work_queue"))
+    return "wait for earlier futures before submitting more.";
+  if (held.type.starts_with("IMap")) {
+    return "Pool.imap reads all its input without waiting for you. Give it one slice of the input "
+           "at a time, with itertools.islice, and take each slice's results before the next.";
+  }
+  return "make its producer wait, with Queue(maxsize=N) and a put() that blocks, or speed up its "
+         "consumer. If one thread does both, take items out before putting more in.";
 }
 
 }  // namespace
@@ -126,30 +138,35 @@ std::string holder_sentence(const Holder& holder) {
 std::string holder_remedy(const Holder& holder, bool in_worker, bool gc_enabled) {
   const HeldObjects& held = holder.objects;
   const std::string& name = held.name;
-  if (held.capacity > 0) return name + " has a fixed size and is filling: make it smaller.";
+  if (held.capacity > 0 && held.keeping != Keeping::queue) {
+    return name +
+           " has a fixed size and is filling: ask for the memory that it needs, or make it smaller "
+           "if the job can do without its oldest contents.";
+  }
   switch (held.keeping) {
     case Keeping::container:
       break;
     case Keeping::queue:
-      return name + " is filled faster than it is emptied: " +
-             (has_substring(name, "_work_queue")
-                  ? "wait for earlier futures before submitting more."
-                  : "give it a small maxsize, or speed up its consumer.");
+      return name + " is filled faster than it is emptied: " + backpressure(held);
     case Keeping::lru_cache:
       return "The cache of " + name +
              " keeps its arguments and results: give lru_cache a small maxsize, or remove it.";
     case Keeping::cycle:
       return "itertools.cycle keeps every item of its first pass: replace it with `while True: "
-             "yield from iterable`.";
+             "yield from iterable`. That needs an iterable that can start again, such as a "
+             "DataLoader; "
+             "make a generator anew for each pass.";
     case Keeping::array:
       if (name.starts_with("EvalLoopContainer."))
         return "The Trainer keeps every batch's logits for compute_metrics: keep less of each with "
                "preprocess_logits_for_metrics.";
-      return name + " gets ever larger: keep only its latest part, or write it out in pieces.";
+      return name +
+             " gets ever larger: write it to a file in pieces, and drop each piece that has been "
+             "written or used.";
     case Keeping::graph:
       return name +
              " keeps the graph of every step: add loss.item() to a running total, and "
-             "detach() a state that is carried to the next step.";
+             "detach() a carried state after the backward() that needs it.";
     case Keeping::garbage:
       if (!gc_enabled) return enable_gc_sentence(in_worker);
       return "The collector runs too rarely for objects of this size: call gc.collect() every few "

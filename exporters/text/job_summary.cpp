@@ -240,6 +240,40 @@ std::vector<std::string> survivor_lines(const JobSummary& job) {
   return lines;
 }
 
+std::string rescue_text(const Rescue& rescue) {
+  const std::string when = (rescue.step ? fmt::format("at step {}, ", *rescue.step) : "") +
+                           "after " + format_duration(rescue.seconds);
+  switch (rescue.state) {
+    case Rescue::State::unanswered:
+      return "a save was asked for " + when + ", and nothing in the job answered";
+    case Rescue::State::told:
+      return fmt::format("{} {}, and the job has not said whether it saved", rescue.detail, when);
+    case Rescue::State::begun:
+      return "a save was begun " + when + ", and did not finish";
+    case Rescue::State::failed:
+      return "no save was made " + when + ", because " +
+             (rescue.detail.empty() ? "it failed on another node" : rescue.detail);
+    case Rescue::State::saved:
+      break;
+  }
+  return rescue.path + ", " + when;
+}
+
+// The newest whole checkpoint, and then the last try if that was a later one.
+std::vector<std::string> rescue_lines(const JobSummary& job) {
+  if (job.rescues.empty()) return {job.kills.empty() ? "" : "nothing: no save was asked for"};
+  const auto last = job.rescues.rbegin();
+  const auto find = [&](Rescue::State state) {
+    return std::ranges::find(last, job.rescues.rend(), state, &Rescue::state);
+  };
+  const auto saved = find(Rescue::State::saved);
+  if (saved == last) return {rescue_text(*last)};
+  if (saved != job.rescues.rend()) return {rescue_text(*saved), "later, " + rescue_text(*last)};
+  const auto told = find(Rescue::State::told);
+  return {told != job.rescues.rend() ? "not known: " + rescue_text(*told)
+                                     : "nothing: " + rescue_text(*last)};
+}
+
 std::string limit_advice(const JobSummary& job) {
   const DomainState main = job.main.value_or(DomainState());
   const double rate = main.forecast.bytes_per_second;
@@ -299,6 +333,7 @@ std::string summary_text(const JobSummary& job, std::string_view host) {
     }
   };
   row("Kill", kill_lines(job));
+  row("Saved", rescue_lines(job));
   row("Forecast", {forecast_text(job)});
   row("Runs", run_lines(job));
   row("Peak memory", {peak(job)});

@@ -33,7 +33,8 @@ std::string none_needed_sentence(const Remedy& remedy, Cause cause) {
     return "None needed at this limit. To save the copies, " + how_to_avoid_copies(remedy);
   if (cause == Cause::buffer_filling) return "None needed: the full buffer fits.";
   if (cause == Cause::tmpfs_files)
-    return "None needed while it stays level, but delete the files when the job ends.";
+    return "None needed while it stays level, but the job's files stay in memory after it: move "
+           "them to a disk, or delete them if they are not needed.";
   return "None needed while it stays level.";
 }
 
@@ -60,7 +61,8 @@ std::string shared_memory_sentence(const Remedy& remedy) {
   using enum Remedy::Kind;
   if (remedy.kind == release_batches) {
     return "A batch from a worker stays in shared memory while anything refers to a part of it: "
-           "keep fewer batches, or a .clone() of the small part that is needed.";
+           "keep a .clone() of the small part that is needed, and drop each batch once it has been "
+           "used.";
   }
   if (remedy.kind == release_shared) {
     return "Shared memory stays until it is unmapped, closed and unlinked: release each segment "
@@ -68,7 +70,8 @@ std::string shared_memory_sentence(const Remedy& remedy) {
   }
   if (remedy.kind == delete_files) {
     return fmt::format(
-        "Delete old files in {}, or write them to a disk. Remove what is left after the job, too.",
+        "Write the job's files to a disk in place of {}, or have it delete each one once it has "
+        "been used. If they wait to be read, make their writer wait.",
         remedy.text.empty() ? "the tmpfs" : printable(remedy.text));
   }
   if (remedy.kind == release_mappings) {
@@ -100,20 +103,29 @@ std::string count_sentence(const Remedy& remedy) {
                      remedy.kind == end_threads ? "thread" : "child process", pace);
 }
 
+std::string helper_sentence(const Diagnosis& diagnosis) {
+  return fmt::format(
+      "If {} is fed faster than it works, make the job wait for it. Otherwise restart it now "
+      "and then, once it has written out what it holds, or turn it off if it is not needed.",
+      culprit_or(diagnosis, "the helper"));
+}
+
 std::string neighbour_sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
-  const std::string who = culprit_or(diagnosis, "the other process");
+  // Stopping the other process, or limiting it while it runs, would lose its work.
+  const std::string lead = "Run the job elsewhere, or ask the owner of " +
+                           culprit_or(diagnosis, "the other process") + " to start it next time ";
   if (remedy.kind == Remedy::Kind::lower_neighbour_limit)
-    return fmt::format("Stop {}, or lower its memory limit of {}.", who,
-                       format_bytes(remedy.bytes));
+    return lead + "with a lower memory limit than " + format_bytes(remedy.bytes) + ".";
   if (remedy.kind == Remedy::Kind::move_neighbour)
-    return fmt::format("Stop {}, or run it outside the limit that it shares with the job.", who);
-  return fmt::format("Stop {}, or give it a memory limit of its own.", who);
+    return lead + "outside the limit that it shares with the job.";
+  return lead + "with a memory limit of its own.";
 }
 
 std::string sizing_sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
   using enum Remedy::Kind;
   const std::string bytes = format_bytes(remedy.bytes);
-  if (remedy.kind == shrink_buffer) return "Make the buffer smaller, or ask for " + bytes + ".";
+  if (remedy.kind == shrink_buffer)
+    return "Make the buffer smaller if the job can do with less of it, or ask for " + bytes + ".";
   if (remedy.kind == ask_for) return "As it is, ask for " + bytes + ".";
   if (remedy.kind == share_dataset) {
     return "Every spawned worker gets its own copy of the dataset: keep it in shared storage (a "
@@ -153,7 +165,8 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
       return "No steady growth led up to the kill. Look for one large allocation, such as loading "
              "a dataset or a checkpoint, or raise the limit.";
     case raise_limit:
-      return "The job makes little progress and may hang for long: raise its limit or restart it.";
+      return "The job makes little progress and may hang for long: raise its limit. A restart "
+             "loses all since its last checkpoint.";
     case avoid_copies:
       return "To stop the copies, " + how_to_avoid_copies(remedy);
     case shrink_buffer:
@@ -177,10 +190,9 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
     case end_threads:
       return count_sentence(remedy);
     case close_files:
-      return "Close each file when it has been used, or keep only the latest few open.";
+      return "Close each file when it has been used.";
     case restart_helper:
-      return fmt::format("Turn {} off, or restart it now and then.",
-                         culprit_or(diagnosis, "the helper"));
+      return helper_sentence(diagnosis);
     case avoid_sparse_mmap:
       return "Sparse reads of a huge mapping leave page tables behind: read with pread, not mmap.";
     case inspect_kernel_memory:

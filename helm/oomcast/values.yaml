@@ -24,7 +24,7 @@ agent:
   # More flags of `oomcast agent`, such as ["--disable-hook=mappings"].
   extraArgs: []
 
-# Each of the next three names a Secret of yours in the release's namespace. Empty turns it off.
+# Each of the next three can name a Secret of yours in the release's namespace.
 tls:
   # Of the type kubernetes.io/tls. The port then speaks HTTPS only.
   secretName: ""
@@ -32,9 +32,12 @@ tls:
   serverName: ""
   caKey: ca.crt
 auth:
-  # Holds the bearer token that all but the health checks must send.
+  # Holds the bearer token that callers must send. When empty, the chart makes one and keeps it
+  # through upgrades. A tool that only renders the chart, as Argo CD does, needs one of yours.
   secretName: ""
   key: token
+  # No token: every pod that reaches the port can read every job.
+  openToAll: false
 notify:
   # Holds the URL of a Slack-compatible webhook.
   secretName: ""
@@ -64,9 +67,10 @@ state:
   hostPath: /var/lib/oomcast
 
 resources:
+  # With its priority, any request would make the agent preempt a job on a node that is full.
   requests:
-    cpu: 50m
-    memory: 128Mi
+    cpu: "0"
+    memory: "0"
   # No CPU limit: a throttled agent samples late.
   limits:
     memory: 512Mi

@@ -3,12 +3,14 @@
 There is no kubelet here: the tests write the status and make the cgroups of each pod themselves.
 """
 
+import base64
 import contextlib
 import http.server
 import itertools
 import json
 import re
 import secrets
+import shlex
 import shutil
 import signal
 import ssl
@@ -62,7 +64,7 @@ def start_agent(plane, folder, *more, api=None):
     """With the flags and capabilities of the installed DaemonSet."""
     write_credentials(plane, folder)
     (container,) = plane.daemonset()["spec"]["template"]["spec"]["containers"]
-    ours = ("agent", "--listen", "--state-dir", "--cgroup-root", "--interval")
+    ours = ("agent", "--listen", "--state-dir", "--cgroup-root", "--interval", "--token-file")
     flags = [a.replace("$(NODE_NAME)", NODE) for a in container["args"] if not a.startswith(ours)]
     flags += ["--kubernetes-api", api or plane.url, "--kubernetes-credentials", folder, *more]
     granted = [f"+{name.lower()}" for name in container["securityContext"]["capabilities"]["add"]]
@@ -111,7 +113,7 @@ def kill_reports(agent, leaf):
 def test_install_upgrade_and_uninstall(plane):
     def installed():
         kinds = "daemonsets,serviceaccounts,clusterroles,clusterrolebindings,configmaps"
-        kinds += ",networkpolicies,podmonitors,prometheusrules"
+        kinds += ",secrets,networkpolicies,podmonitors,prometheusrules"
         found = plane.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=oomcast", "-o=json")
         return sorted(item["kind"] for item in json.loads(found)["items"])
 
@@ -120,10 +122,22 @@ def test_install_upgrade_and_uninstall(plane):
         template["metadata"]["name"] = "trial"
         return plane.call("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", template)
 
-    assert "ErrImageNeverPull" in plane.deploy()
-    basics = ["ClusterRole", "ClusterRoleBinding", "DaemonSet", "ServiceAccount"]
+    def token():
+        secret = plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/oomcast-token")
+        return secret["data"], plane.daemonset()["spec"]["template"]["metadata"]["annotations"]
+
+    notes = plane.deploy()
+    assert "ErrImageNeverPull" in notes
+    first_token = token()
+    (printing,) = re.findall(r"kubectl (-n \S+ get secret .*)", notes)
+    printed = plane.kubectl(*shlex.split(printing))
+    assert printed.encode() == base64.b64decode(first_token[0]["token"])
+    basics = ["ClusterRole", "ClusterRoleBinding", "DaemonSet", "Secret", "ServiceAccount"]
     assert installed() == basics
-    assert admit_its_pod()["spec"]["priority"] > 10**9
+    admitted = admit_its_pod()["spec"]
+    assert admitted["priority"] > 10**9
+    # It fits on a full node, so it preempts no job.
+    assert admitted["containers"][0]["resources"]["requests"] == {"cpu": "0", "memory": "0"}
     asked = itertools.product(
         ("get", "list", "watch", "create", "patch", "delete"),
         ("pods", "events", "nodes", "secrets"),
@@ -137,7 +151,7 @@ def test_install_upgrade_and_uninstall(plane):
     changes = ("security.privileged=true", "kubernetes.events=false", "state.hostPath=")
     plane.deploy(*(f"{name}.enabled=true" for name in extras), *changes)
     added = ["ConfigMap", "ConfigMap", "NetworkPolicy", "PodMonitor", "PrometheusRule"]
-    assert installed() == sorted(basics + added)
+    assert installed() == sorted(basics + added) and token() == first_token
     assert admit_its_pod()["spec"]["containers"][0]["securityContext"]["privileged"]
     eventually(lambda: not may(plane, "create", "events"), "the narrower role")
 

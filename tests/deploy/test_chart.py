@@ -1,5 +1,7 @@
 """What the chart renders, with no cluster."""
 
+import base64
+import hashlib
 import json
 import re
 import shutil
@@ -50,7 +52,13 @@ def test_lint(values):
 
 def test_the_defaults_ask_for_little_and_pull_nothing():
     objects = render()
-    assert set(objects) == {"DaemonSet", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
+    assert set(objects) == {
+        "DaemonSet",
+        "ServiceAccount",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "Secret",
+    }
     container = container_of(objects)
     version = oomcast("--version").stdout.split()[1]
     assert (container["image"], container["imagePullPolicy"]) == (f"oomcast:{version}", "Never")
@@ -85,12 +93,13 @@ def test_an_older_cluster_gets_no_field_that_it_lacks():
     assert "appArmorProfile" not in container_of(objects)["securityContext"]
     assert "recursiveReadOnly" not in container_of(objects)["volumeMounts"][0]
     annotations = pod_of(objects)["metadata"]["annotations"]
+    del annotations["checksum/token"]
     assert annotations == {"container.apparmor.security.beta.kubernetes.io/agent": "unconfined"}
 
 
 def test_without_kubernetes_there_is_no_token_role_or_way_out():
     objects = render(*settings("kubernetes.enabled=false", "networkPolicy.enabled=true"))
-    assert set(objects) == {"DaemonSet", "ServiceAccount", "NetworkPolicy"}
+    assert set(objects) == {"DaemonSet", "ServiceAccount", "NetworkPolicy", "Secret"}
     assert not pod_of(objects)["spec"]["automountServiceAccountToken"]
     assert not [flag for flag in container_of(objects)["args"] if "kubernetes" in flag]
     policy = objects["NetworkPolicy"][0]["spec"]
@@ -118,6 +127,7 @@ def test_a_pattern_stays_text():
         ("security.capabilities={CAP_BPF}", "capabilities"),
         ("state.hostPath=relative", "hostPath"),
         ("serviceAccount.create=false", "serviceAccount.name"),
+        ("auth.openToAll=true,auth.secretName=mine", "auth.secretName"),
         ("networkPolicy.enabled=true,hostNetwork=true", "hostNetwork"),
     ],
 )
@@ -164,10 +174,18 @@ def test_the_pod_monitor_keeps_the_agents_own_pod_off_its_series(everything, cgr
         for rule in endpoint["relabelings"]
     ]
     address = f"127.0.0.1:{free_port()}"
-    with Agent(tmp_path) as agent, cgroup.child(name=f"docker-{'ab' * 32}.scope") as container:
+    (secret,), wanted = everything["Secret"], endpoint["authorization"]["credentials"]
+    assert wanted["name"] == secret["metadata"]["name"]
+    token = tmp_path / "token"
+    token.write_bytes(base64.b64decode(secret["data"][wanted["key"]]))
+    with (
+        Agent(tmp_path, "--token-file", token) as agent,
+        cgroup.child(name=f"docker-{'ab' * 32}.scope") as container,
+    ):
         agent.process_of(Puppet(container, "pause").paused())
         target = agent.url.removeprefix("http://")
         scrape = {"job_name": "monitor", "scrape_interval": "1s", "relabel_configs": relabelings}
+        scrape["authorization"] = {"credentials_file": str(token)}
         scrape["honor_labels"] = endpoint["honorLabels"]
         scrape["static_configs"] = [{"targets": [target], "labels": labels}]
         (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
@@ -219,3 +237,15 @@ def test_secrets_reach_the_agent_and_the_pod_monitor():
     assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "oomcast")
     assert endpoint["authorization"] == {"credentials": {"name": "auth-secret", "key": "token"}}
     assert len(objects["NetworkPolicy"][0]["spec"]["egress"]) == 2
+
+
+def test_the_port_has_a_token_unless_it_is_opened():
+    objects = render()
+    token = base64.b64decode(objects["Secret"][0]["data"]["token"])
+    assert len(token) >= 32 and render()["Secret"] != objects["Secret"]
+    assert "--token-file=/etc/oomcast/auth/token" in container_of(objects)["args"]
+    checksum = pod_of(objects)["metadata"]["annotations"]["checksum/token"]
+    assert checksum == hashlib.sha256(token).hexdigest()
+    opened = render(*settings("auth.openToAll=true", "podMonitor.enabled=true"))
+    assert "Secret" not in opened and "--open-to-all" in container_of(opened)["args"]
+    assert "authorization" not in opened["PodMonitor"][0]["spec"]["podMetricsEndpoints"][0]

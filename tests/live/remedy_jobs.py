@@ -14,6 +14,7 @@ import multiprocessing
 import os
 import queue
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +100,54 @@ def slow_consumer():
     threading.Thread(target=write, daemon=True).start()
     for _ in steps():
         frames.put(block())
+
+
+def pool_results():
+    """Like the next two jobs, it fails if it has lost an item."""
+    sizes, stored = (512 * KIB for _ in steps()), 0
+
+    def inputs():
+        if "slice" not in change:
+            yield sizes
+        while "slice" in change and (part := list(itertools.islice(sizes, change["slice"]))):
+            yield part
+
+    with multiprocessing.Pool(1) as pool:
+        for part in inputs():
+            for _ in pool.imap(block, part):
+                time.sleep(0.001 if CHANGED else 0.5)
+                stored += 1
+    assert stored == STEPS
+
+
+def backlog():
+    waiting, written = collections.deque(), []
+
+    def write():
+        while len(written) < STEPS:
+            time.sleep(0.001 if CHANGED else 0.5)
+            if waiting:
+                written.append(len(waiting.popleft()))
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    for _ in steps():
+        while is_named("waiting") and len(waiting) >= 8:
+            time.sleep(0.001)
+        waiting.append(block())
+    writer.join()
+
+
+def results():
+    outputs = []
+    with tempfile.TemporaryFile(dir="/var/tmp") as file:
+        for _ in steps():
+            outputs.append(block())
+            if is_named("outputs"):
+                file.write(outputs.pop())
+                os.fdatasync(file.fileno())
+        file.writelines(outputs)
+        assert file.tell() == STEPS * 512 * KIB
 
 
 def executor():

@@ -1,4 +1,4 @@
-"""TLS, the bearer token and compression on the agent's port."""
+"""TLS, a token of the operator's and compression. test_privacy.py has the defaults."""
 
 import gzip
 import http.client
@@ -44,9 +44,9 @@ def guarded(own_cgroup, tmp_path_factory):
         yield SimpleNamespace(get=get, address=address, folder=folder, certificate=certificate)
 
 
-def test_only_the_health_checks_need_no_token(guarded):
+def test_only_the_health_checks_take_a_wrong_token(guarded):
     for path in ("/metrics", "/api/v1/status", "/api/v1/kills", "/api/v1/jobs", "/"):
-        for wrong in ("", "Bearer", "Bearer a-tokem", f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
+        for wrong in ("Bearer", "Bearer a-tokem", f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
             assert guarded.get(path, Authorization=wrong).status == 401
         assert guarded.get(path, Authorization=f"Bearer {TOKEN}").status == 200
     assert [guarded.get(path).status for path in ("/healthz", "/readyz")] == [200, 200]
@@ -98,7 +98,8 @@ def test_top_reads_it(guarded):
         "--ca-file",
         guarded.certificate,
     ]
-    assert "--token-file" in oomcast(*top).stderr
+    (guarded.folder / "wrong").write_text("wrong")
+    assert "token is wrong" in oomcast(*top, "--token-file", guarded.folder / "wrong").stderr
     assert json.loads(oomcast(*top, "--token-file", guarded.folder / "token").stdout)["schema"] == 1
 
 
@@ -108,6 +109,7 @@ def test_a_mistake_stops_the_agent_and_leaves_no_open_port(guarded, tmp_path):
     for flags, words in (
         (["--token-file", tmp_path / "empty"], "is empty"),
         (["--tls-cert", guarded.certificate], "give both"),
+        (["--token-file", guarded.folder / "token", "--open-to-all"], "one of the two"),
         (["--tls-cert", guarded.certificate, "--tls-key", other_key], "belongs to the certificate"),
     ):
         result = oomcast("agent", "--listen=127.0.0.1:0", "--state-dir", tmp_path / "state", *flags)

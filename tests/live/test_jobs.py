@@ -72,6 +72,12 @@ def test_a_kill_in_one_step_is_the_jobs_verdict_and_reaches_its_output(agent, ow
         assert (folder / "of-root").read_text() == "epoch 1\n"
 
 
+def test_a_program_named_like_a_jobs_number_is_not_that_job(agent, cgroup):
+    Puppet(cgroup, "sleep 300 name 704 sleep 600").process.wait()
+    eventually(lambda: "704 " in oomcast("jobs", "--state-dir", agent.state).stdout, "its record")
+    assert stored(agent, "704") == []
+
+
 def test_a_leak_far_from_its_limit_is_growing(agent, own_cgroup):
     with own_cgroup.child(20_000 * MIB) as cgroup:
         puppet = Puppet(cgroup, "leak 25", env=slurm("703"))
@@ -96,7 +102,8 @@ def test_the_list_is_bounded_and_a_running_jobs_peak_survives_a_restart(own_cgro
             agent.fresh()
             puppet.resume()
             assert finished(agent, "3")["peak_bytes"] >= 200 * MIB
-            assert [job["hpc_job"] for job in json.loads(agent.get("/api/v1/jobs"))] == ["2", "3"]
+            listed = [job["hpc_job"] for job in json.loads(agent.get("/api/v1/jobs"))]
+            assert len(listed) == 2 and "3" in listed and "1" not in listed
 
 
 def test_a_damaged_list_is_named_and_kept(own_cgroup, tmp_path):

@@ -103,14 +103,13 @@ def test_a_killed_thread_is_reported_as_its_process(agent, own_cgroup):
 
 
 def test_a_plain_sigkill_is_no_oom_kill(agent, own_cgroup):
-    before = agent.kills()
     with own_cgroup.child(64 * MIB) as cgroup:
         puppet = Puppet(cgroup, "alloc 56 pause")
         agent.process_of(puppet.paused())
         puppet.process.kill()
         puppet.process.wait()
     assert puppet.pid in [p["pid"] for p in agent.fresh()["ended_processes"]]
-    assert agent.kills() == before
+    assert puppet.pid not in [report["victim"]["pid"] for report in agent.kills()]
 
 
 def test_an_unwatched_victim_is_reported_too(agent, own_cgroup):
@@ -123,7 +122,13 @@ def test_an_unwatched_victim_is_reported_too(agent, own_cgroup):
 def test_reports_are_bounded_and_outlive_cgroup_agent_and_damage(own_cgroup, tmp_path):
     with Agent(tmp_path, "--max-kill-reports", "3", interval="1h") as agent:
         paths = [kill_one(own_cgroup).path for _ in range(5)]
-        eventually(lambda: [r["cgroup"] for r in agent.kills()] == paths[2:], "the last 3 reports")
+
+        def ours():  # another kill on the machine takes the place of the oldest
+            return [report["cgroup"] for report in agent.kills() if report["cgroup"] in paths]
+
+        eventually(lambda: paths[-1] in ours(), "the last report")
+        kept = ours()
+        assert kept == paths[-len(kept) :] and len(agent.kills()) == 3
         reports = agent.kills()
         agent.process.kill()
         agent.process.wait()
@@ -131,7 +136,7 @@ def test_reports_are_bounded_and_outlive_cgroup_agent_and_damage(own_cgroup, tmp
     assert len(files) == 3
     files[0].write_text(files[0].read_text()[:100])
     with Agent(tmp_path) as agent:
-        assert agent.kills() == reports[1:]
+        assert [report for report in agent.kills() if report in reports] == reports[1:]
         assert f"{files[0]}: damaged" in agent.log()
         assert files[0].exists()
 
@@ -140,7 +145,7 @@ def test_a_version_1_report_is_served_as_it_was_stored(own_cgroup, tmp_path):
     shutil.copytree(ROOT / "tests/data/formats/v1/kills", tmp_path / "state" / "kills")
     (file,) = (tmp_path / "state" / "kills").iterdir()
     with Agent(tmp_path) as agent:
-        assert agent.kills() == [json.loads(file.read_text())]
+        assert json.loads(file.read_text()) in agent.kills()
 
 
 def test_a_report_waits_out_a_full_disk(own_cgroup, tmp_path):
@@ -149,7 +154,7 @@ def test_a_report_waits_out_a_full_disk(own_cgroup, tmp_path):
     mount = ["sh", "-c", 'mount -t tmpfs -o size=256k none "$0" && exec "$@"', state]
     with Agent(tmp_path, prefix=["unshare", "--mount", *mount]) as agent:
         inside = Path(f"/proc/{agent.process.pid}/root{state}")
-        (inside / "filler").write_bytes(b"1" * 256 * 1024)
+        (inside / "filler").write_bytes(b"1" * shutil.disk_usage(inside).free)
         cgroup = kill_one(own_cgroup)
         (report,) = eventually(lambda: agent.kills(cgroup), "the report")
         agent.fresh()

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.host_only
 JOBS = Path(__file__).with_name("remedy_jobs.py")
 NAME = r"(?P<name>[\w.]+)"
 ASK_FOR = r"ask for (?P<limit>[\d.]+) (?P<unit>MiB|GiB)"
+BOUND = rf"Bound {NAME}: clear it, or remove old entries, once they have been used"
 PLAIN, TORCH = 220 * MIB, 480 * MIB
 
 
@@ -35,15 +36,24 @@ class Remedy:
 
 
 REMEDIES = {
-    "bound_a_list": Remedy("growing_list", rf"Bound {NAME}: keep only the latest items, as deque"),
-    "bound_a_dict": Remedy("growing_dict", rf"Bound {NAME}: remove old entries"),
-    "close_held_files": Remedy("open_files", rf"Close what {NAME} holds"),
-    "clear_a_library": Remedy("library_buffer", rf"A library keeps these objects in {NAME}: look"),
-    "bound_a_queue": Remedy("slow_consumer", rf"{NAME} is filled faster .* a small maxsize"),
+    "bound_a_list": Remedy("growing_list", BOUND),
+    "bound_a_dict": Remedy("growing_dict", BOUND),
+    "close_held_files": Remedy("open_files", rf"Close each file in {NAME} once"),
+    "clear_a_library": Remedy("library_buffer", rf"A library keeps these objects in {NAME}\. If"),
+    "bound_a_queue": Remedy("slow_consumer", rf"{NAME} is filled faster .* Queue\(maxsize=N\)"),
+    "hold_back_a_pool": Remedy(
+        "pool_results",
+        r"pool_results\.<IMapIterator> .* one slice of the input at a time",
+        {"slice": 8},
+    ),
+    "hold_back_a_producer": Remedy("backlog", rf"Bound {NAME}: .* make what adds them wait"),
+    "write_results_out": Remedy("results", rf"Bound {NAME}: .* write them to a file as they come"),
     "wait_for_futures": Remedy("executor", "wait for earlier futures", {"wait": True}),
     "bound_lru_cache": Remedy("cached_function", rf"The cache of {NAME} keeps .* a small maxsize"),
     "replace_cycle": Remedy("cycled", r"replace it with `(?P<code>[^`]+)`"),
-    "trim_an_array": Remedy("concatenated", rf"{NAME} gets ever larger: keep only its latest"),
+    "trim_an_array": Remedy(
+        "concatenated", rf"{NAME} gets ever larger: write it to a file in pieces"
+    ),
     "collect": Remedy("rare_collections", r"call (?P<code>gc\.collect\(\)) every few steps"),
     "enable_gc": Remedy("disabled_collector", r"(?P<code>gc\.enable\(\))"),
     "shrink_a_deque": Remedy("bounded_deque", rf"{NAME} has a fixed size and is filling"),
@@ -64,8 +74,8 @@ REMEDIES = {
     "fewer_workers": Remedy("copied_dataset", r"(?P<workers>\d+) workers? fits?", limit=TORCH),
     "ask_for_the_copies": Remedy("copied_dataset", ASK_FOR, limit=TORCH),
     "reuse_the_loader": Remedy("new_loaders", "once and reuse it", {"reuse": True}, TORCH),
-    "bound_batches": Remedy("kept_batches", rf"Bound {NAME}: keep only the latest", limit=TORCH),
-    "bound_in_a_helper": Remedy("helper", rf"Bound {NAME}: keep only the latest", limit=TORCH),
+    "bound_batches": Remedy("kept_batches", BOUND, limit=TORCH),
+    "bound_in_a_helper": Remedy("helper", BOUND, limit=TORCH),
 }
 
 
@@ -165,4 +175,5 @@ def test_the_printed_remedy_saves_the_job(outcomes, name):
     before, after = outcomes[name]
     assert before.killed, before.output
     assert re.search(REMEDIES[name].pattern, before.remedy), before.output
+    assert not re.search("maxlen|only (the|its) latest", before.remedy)
     assert not after.killed and after.status == 0, before.remedy + "\n" + after.output

@@ -146,12 +146,12 @@ def test_the_job_outlives_a_fault_in_oomcast(helper):
     assert ("goes on unwatched" in errors) == (helper == "oomcast-watcher")
 
 
-def test_the_job_and_its_summary_outlive_the_supervisor():
-    job = start("--interval", "100ms", "--", "sh", "-c", "sleep 0.5; echo up; read x; echo done")
+def test_the_summary_outlives_the_supervisor():
+    job = start("--interval", "100ms", "--", "sh", "-c", "echo up; read x; echo done")
     job.stdout.readline()
     job.kill()
-    output, errors = job.communicate("\n", timeout=TIMEOUT)
-    assert output == "done\n" and "ended unseen" in errors
+    assert "died of signal 9" in job.stderr.read()
+    assert job.communicate(timeout=TIMEOUT)[0] == ""
 
 
 def test_files_that_cannot_be_written_cost_only_themselves(tmp_path):
@@ -186,3 +186,24 @@ def test_a_process_name_stays_text():
     script = r"open('/proc/self/comm', 'w').write('\033[2J\nx'); import time; time.sleep(0.5)"
     errors = run("--interval", "50ms", "--", sys.executable, "-c", script).stderr
     assert b"\x1b" not in errors and rb"\x1b[2J\x0ax" in errors
+
+
+def test_under_another_namespaces_proc_the_command_runs_unwatched(own_cgroup, tmp_path):
+    summary = tmp_path / "summary.json"
+    command = [*RUN, "--summary", summary, "--", "sh", "-c", "echo ran; exit 3"]
+    inner = ["unshare", "--pid", "--fork"]
+    result = subprocess.run([*inner, *command], capture_output=True, text=True, timeout=TIMEOUT)
+    assert (result.returncode, result.stdout) == (3, "ran\n") and not summary.exists()
+    (line,) = result.stderr.splitlines()
+    assert "outer PID namespace" in line and "unwatched" in line
+    assert "outer PID namespace" in oomcast("blame", "1", prefix=inner).stderr
+    subprocess.run([*inner, "--mount-proc", *command], timeout=TIMEOUT)
+    assert json.loads(summary.read_text())["run"]["exit_status"] == 3
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_webhooks_url_is_not_left_in_the_command_line(joined):
+    url = "http://127.0.0.1:9/hooks/s3cr3t"
+    flags = [f"--notify={url}"] if joined else ["--notify", url]
+    shown = run(*flags, "--", "sh", "-c", "cat /proc/$PPID/cmdline").stdout
+    assert b"--notify" in shown and b"s3cr3t" not in shown

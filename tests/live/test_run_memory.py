@@ -89,13 +89,8 @@ def test_the_peak_counts_shared_pages_once_and_copies_too(user, own_cgroup, limi
     _, copier, sleeper = sorted(summary["processes"], key=lambda p: (p["parent_pid"], p["pid"]))
     assert copier["cow_copied_bytes"] == pytest.approx(100 * MIB, rel=0.05)
     assert sleeper["cow_copied_bytes"] < MIB
-    error = copier["cow_error_bytes"]
+    assert copier["cow_estimated"] == (user.source == "procfs")
     assert (copier["mmap_bytes"] is None) == (user.source == "procfs")
-    if user.source == "procfs":
-        assert copier["cow_estimated"] and error is None
-    else:  # faults elsewhere on the machine can spend the budget, and the count is then sampled
-        assert copier["cow_estimated"] == (error is not None)
-        assert abs(copier["cow_copied_bytes"] - 100 * MIB) <= (error or 0) + MIB
 
 
 @pytest.mark.host_only
@@ -221,3 +216,15 @@ def test_doctor(user, own_cgroup):
     for name in ("capabilities", "source", "probe mappings", "--memory-limit"):
         assert found[name]["grade"] == ("ok" if user.source == "ebpf" else "warn")
     assert all(f["fix"] for f in found.values() if f["grade"] != "ok")
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("flags", ["", "--stacks"])
+def test_as_root_it_takes_under_10_mib_of_the_limit_and_has_the_probes(own_cgroup, home, flags):
+    with own_cgroup.child(200 * MIB) as cgroup:
+        script = 'for pid in $(cat /proc/$PPID/task/$PPID/children); do grep -qx $pid "$0"; done'
+        procs = cgroup.folder / "cgroup.procs"
+        status, _, _ = User(home, root=True).run(cgroup, flags, "sh", "-ec", script, procs)
+        assert status == 0, "the watcher is back in the job's cgroup"
+        peak = cgroup.read("memory.peak" if cgroup.v2 else "memory.max_usage_in_bytes")
+    assert int(peak) < 10 * MIB

@@ -47,7 +47,7 @@ def test_the_tasks_of_a_step_tell_one_story_once(own_cgroup, tmp_path, source):
         os.kill(pids[0], signal.SIGUSR1)
         first, summary = finish(tasks[0], files[0])
     assert "runs out in" in first and "runs out in" not in second
-    assert "Stop " not in first and first.count("OOM kill") == 1
+    assert "ask the owner" not in first and first.count("OOM kill") == 1
     assert "oomcast summary" in second and "oomcast summary" not in first
     assert summary["kills"][0]["victim"]["pid"] == pids[1]
     assert summary["run"]["diagnosis"]["culprit"]["pid"] == pids[1]

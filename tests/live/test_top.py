@@ -171,19 +171,18 @@ def test_two_jobs_of_one_script_keep_their_own_limits(server):
     status = server.status
     calm = [p | {"pid": p["pid"] + 500, "cgroup": "/job2"} for p in status["processes"]]
     status["processes"] += [p | {"hpc_job": "17"} for p in calm]
-    quiet = {"forecast": {"shape": "flat"}, "diagnosis": {}, "headroom_bytes": 5 * MIB}
+    quiet = {"forecast": {"outlook": "fits"}, "diagnosis": {}, "headroom_bytes": 5 * MIB}
     status["domains"].insert(0, status["domains"][0] | {"cgroup": "/job2"} | quiet)
     first, second = re.findall(r"^job\.py.*headroom.*", server.once(), re.MULTILINE)
     assert first.startswith("job.py  OOM kill in")
-    assert second == "job.py in job 17  no kill foreseen, 5.0 MiB headroom"
+    assert second == "job.py in job 17  fits, 5.0 MiB headroom"
     assert "OOM kill" not in server.once("--filter", "job 17")
     assert "No workload matches 'bert'" in server.once("--filter", "bert")
 
 
 @pytest.mark.parametrize(
     ("outlook", "words"),
-    [("fits", "fits"), ("unknown", "no forecast yet"), (None, "no kill foreseen")],
-    ids=["fits", "unknown", "an older agent"],
+    [("fits", "fits"), ("unknown", "no forecast yet")],
 )
 def test_growth_with_no_kill_in_sight_is_still_told(server, outlook, words):
     forecast = {"seconds_to_kill": None, "growth_bytes_per_second": 30 * MIB, "outlook": outlook}

@@ -94,10 +94,10 @@ TEST_CASE("property: any bytes come out as strict UTF-8, and stay put a second t
 
 TEST_CASE("an atomic write that fails leaves the old content") {
   const Scratch scratch(std::map<std::string, std::string>{{"report", "old"}});
-  std::filesystem::create_directory(scratch.path / "report.partial");
+  std::filesystem::create_directory(scratch.path / "report.oomcast-partial");
   CHECK_FALSE(write_file_atomically(scratch.path / "report", "new"));
   CHECK(must(read_file(scratch.path / "report")) == "old");
-  std::filesystem::remove(scratch.path / "report.partial");
+  std::filesystem::remove(scratch.path / "report.oomcast-partial");
   must(write_file_atomically(scratch.path / "report", "new"));
   CHECK(must(read_file(scratch.path / "report")) == "new");
 }

@@ -105,7 +105,7 @@ TEST_CASE("a helper that grows beside flat workers is the cause and the culprit"
   CHECK(name_of(diagnosis.cause) == "helper_growth");
   CHECK(must(diagnosis.culprit).pid == 200);
   CHECK(mentions(evidence_text(diagnosis), "100% of all growth"));
-  CHECK(mentions(remedy_text(diagnosis), "(pid 200) off"));
+  CHECK(mentions(remedy_text(diagnosis), "(pid 200) is fed faster than it works"));
   check_no_loader_advice(diagnosis);
 }
 
@@ -163,7 +163,7 @@ TEST_CASE("shared memory is named after the kind that grows") {
   const Diagnosis files = diagnosis_of(growing_shmem(&ShmemSurvey::files, true));
   CHECK(name_of(files.cause) == "tmpfs_files");
   CHECK(mentions(evidence_text(files), "outlive the job"));
-  CHECK(mentions(remedy_text(files), "Delete old files in /tmp/out\\x1b,"));
+  CHECK(mentions(remedy_text(files), "to a disk in place of /tmp/out\\x1b,"));
   check_no_loader_advice(files);
   CHECK_FALSE(files.culprit);
   CHECK(must(diagnosis_of(growing_shmem(&ShmemSurvey::files, false)).culprit).pid == 100);
@@ -252,8 +252,8 @@ TEST_CASE("only a neighbour without a limit is told to get one") {
       return snapshot;
     }));
   };
-  CHECK(mentions(remedy_with({}), "give it a memory limit"));
-  CHECK(mentions(remedy_with({{"/other", mib(900)}}), "lower its memory limit of 900 MiB"));
+  CHECK(mentions(remedy_with({}), "with a memory limit of its own"));
+  CHECK(mentions(remedy_with({{"/other", mib(900)}}), "a lower memory limit than 900 MiB"));
   CHECK(mentions(remedy_with({{"/job", mib(2000)}}), "limit that it shares with the job"));
 }
 

@@ -152,6 +152,26 @@ TEST_CASE("a pod and a container with one limit are both forecast, and told of o
   CHECK(lines == 1);
 }
 
+TEST_CASE("a pod's Event names nothing of another pod") {
+  const std::string other = "/kubepods/pod" + std::string(32, 'b');
+  const ProcessState victim{.sample = {.key = {10}, .cgroup = kCgroup}};
+  const ProcessState culprit{.sample = {.key = {20}, .cgroup = other}};
+  const auto message_for = [&](const ProcessState& killed) {
+    const DomainState host{
+        .sample = {.kind = DomainKind::host},
+        .diagnosis = {.cause = Cause::main_growth,
+                      .evidence = {{Evidence::Kind::holder}},
+                      .culprit = ref_of(culprit),
+                      .holders = {{.process = ref_of(culprit), .objects = {.name = "patients"}}}}};
+    const KillReport report{.victims = {killed}, .domain = host, .processes = {victim, culprit}};
+    const auto ids = cgroup_ids_in({.processes = {victim.sample, culprit.sample}});
+    return EventPlanner(86400).plan({.new_reports = {report}, .cgroup_ids = ids}).at(0).message;
+  };
+  CHECK(mentions(message_for(culprit), "patients"));
+  CHECK_FALSE(mentions(message_for(victim), "patients"));
+  CHECK(mentions(message_for(victim), "neighbour"));
+}
+
 TEST_CASE("a storm of kills is rate-limited, and a group kill is one Event") {
   EventPlanner events(86400);
   const ProcessState victim{.sample = {.cgroup = kCgroup}};

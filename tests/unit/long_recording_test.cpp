@@ -129,7 +129,7 @@ TEST_CASE("a recording that was begun without a limit is never thinned") {
 }
 
 TEST_CASE("a rotation that fails loses nothing, keeps to the limit, and is tried again") {
-  const Scratch scratch(std::map<std::string, std::string>{{"job.partial/in the way", ""}});
+  const Scratch scratch(std::map<std::string, std::string>{{"job.oomcast-partial/in the way", ""}});
   const auto path = scratch.path / "job";
   Recorder recorder = must(Recorder::open(path, 1 << 20));
   std::mt19937 random(1);
@@ -143,7 +143,7 @@ TEST_CASE("a rotation that fails loses nothing, keeps to the limit, and is tried
   CHECK(mentions(appended.error().cause, "cannot drop old samples"));
   CHECK(fs::file_size(path) <= 1 << 20);
   CHECK(must(play(path, [](const NodeState&) {})).samples == static_cast<size_t>(t) - 1);
-  fs::remove_all(scratch.path / "job.partial");
+  fs::remove_all(scratch.path / "job.oomcast-partial");
   for (int left = 100; left > 0; --left) appended = append();
   CHECK(appended);
 }

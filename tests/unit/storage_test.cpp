@@ -111,7 +111,7 @@ TEST_CASE("a recording has one writer, and costs tens of bytes a process a sampl
 }
 
 TEST_CASE("a state file of each version opens whole") {
-  for (const auto& [version, points] : {std::pair("v1", 20), {"v2", 23}}) {
+  for (const auto& [version, points] : {std::pair("v1", 20), {"v2", 23}, {"v3", 23}}) {
     const std::filesystem::path samples = std::filesystem::path(FORMAT_SAMPLES) / version;
     const Scratch scratch;
     std::filesystem::copy(samples / "analysis.state", scratch.path);

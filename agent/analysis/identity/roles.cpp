@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory_resource>
-#include <set>
 
 #include "agent/analysis/identity/placement.h"
 #include "agent/analysis/identity/slots.h"
@@ -17,6 +16,9 @@ namespace {
 constexpr int64_t kForkedStartNs = 250'000'000;
 constexpr int64_t kSpawnedStartNs = 120'000'000'000;
 constexpr int64_t kOvertakenStartNs = 20'000'000'000;  // if a younger worker is ready already
+
+// The names that live workloads have, each with the user of its first process.
+using TakenNames = std::map<Workload, std::optional<uint32_t>>;
 
 struct Node {
   const ProcessSample* sample = nullptr;
@@ -134,7 +136,7 @@ bool has_moved_out(const Node& node, const Snapshot& snapshot) {
   return placement_of(*node.sample, snapshot) != placement_of(*node.parent->sample, snapshot);
 }
 
-void found_workload(Node& node, const Workload& place, std::set<Workload>& taken) {
+void found_workload(Node& node, const Workload& place, TakenNames& taken) {
   const ProcessFacts& facts = node.facts();
   const std::string program = printable(facts.program.empty() ? facts.comm : facts.program);
   node.member.founded_as = program.empty() ? "unnamed" : program;
@@ -147,9 +149,11 @@ void found_workload(Node& node, const Workload& place, std::set<Workload>& taken
   }
   workload = place;
   workload.name = node.member.founded_as;
-  // The tasks of a step, or of mpirun, are one workload.
+  // The tasks of a step, or of mpirun, are one workload. Another user's are not.
   const bool is_task = (!place.hpc_job.empty() || facts.mpi) && facts.rank;
-  for (int copy = 2; !taken.insert(workload).second && !is_task; ++copy) {
+  for (int copy = 2;; ++copy) {
+    const auto [holder, is_free] = taken.emplace(workload, node.sample->uid);
+    if (is_free || (is_task && holder->second == node.sample->uid)) return;
     workload.name = node.member.founded_as + "#" + std::to_string(copy);
   }
 }
@@ -179,7 +183,7 @@ std::vector<Node> link(const Snapshot& snapshot,
   return nodes;
 }
 
-void place(Node& node, const Snapshot& snapshot, std::set<Workload>& taken) {
+void place(Node& node, const Snapshot& snapshot, TakenNames& taken) {
   if (node.parent == nullptr && node.before != nullptr && node.before->founded_as.empty()) {
     node.member = *node.before;  // an orphan stays what it was
     return;
@@ -245,12 +249,12 @@ const std::vector<Identity>& IdentityTracker::identify(const Snapshot& snapshot,
 std::vector<Identity> IdentityTracker::apply_rules(const Snapshot& snapshot) {
   std::vector<Node> nodes = link(snapshot, members_);
   adopt_orphans(nodes);
-  std::set<Workload> taken;
+  TakenNames taken;
   for (const Node& node : nodes) {
     if (node.before == nullptr || node.sample->end_ns) continue;
     const bool as_its_parent =
         node.parent != nullptr && !node.parent->sample->end_ns && node.before->founded_as.empty();
-    if (!as_its_parent) taken.insert(node.before->identity.workload);
+    if (!as_its_parent) taken.emplace(node.before->identity.workload, node.sample->uid);
   }
 
   std::vector<Identity> identities;

@@ -78,6 +78,7 @@ void JobAccount::add_names(const Snapshot& snapshot, const JobView& view) {
     largest_process_ = process->sample.memory.rss();
     record_.workload = process->identity.workload;
     record_.workload.hpc_step.clear();
+    record_.uid = process->sample.uid;
   }
   const Container& in = record_.workload.in;
   if (const auto owner = snapshot.pod_owners.find(in.name_space + "/" + in.pod);

@@ -20,6 +20,13 @@ void add_earlier_part(JobRecord& record, JobRecord earlier) {
   if (record.ask_for) record.ask_for = std::max(record.ask_for, earlier.ask_for);
 }
 
+// Another job can take over the name between two samples, or while the agent is away.
+bool is_same_job(const JobRecord& record, const JobView& now, bool agent_was_away) {
+  const auto has_its_user = [&](auto* process) { return process->sample.uid == record.uid; };
+  return now.processes.front()->sample.key.start_ns == record.oldest_start_ns ||
+         (!agent_was_away && std::ranges::any_of(now.processes, has_its_user));
+}
+
 }  // namespace
 
 JobLedger::JobLedger(SavedJobs saved, size_t most_finished)
@@ -39,7 +46,7 @@ std::vector<JobRecord> JobLedger::running() const {
 void JobLedger::finish(JobRecord record) {
   const auto earlier = std::ranges::find_if(finished_, [&](const JobRecord& old) {
     return !record.workload.hpc_job.empty() && old.workload.hpc_job == record.workload.hpc_job &&
-           old.limit_id == record.limit_id &&
+           old.limit_id == record.limit_id && old.uid == record.uid &&
            record.began_unix_ns - old.ended_unix_ns < kLongestPauseNs;
   });
   if (earlier != finished_.end()) {
@@ -100,9 +107,7 @@ bool JobLedger::add(const Snapshot& snapshot, const NodeState& state) {
   bool changed = add_kills(state);
   for (auto job = running_.begin(); job != running_.end();) {
     const auto now = views.find(job->first);
-    // While the agent was away, another job of the same name may have replaced this one.
-    if (now != views.end() && (!restored_ || now->second.processes.front()->sample.key.start_ns ==
-                                                 job->second.record().oldest_start_ns)) {
+    if (now != views.end() && is_same_job(job->second.record(), now->second, restored_)) {
       ++job;
       continue;
     }

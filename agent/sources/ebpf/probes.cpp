@@ -109,6 +109,7 @@ TaskReading Probes::convert(const oc_task& task) const {
                    .swap = bytes(task.memory.swap_pages),
                    .page_tables = static_cast<int64_t>(task.memory.page_table_bytes),
                    .max_rss = bytes(task.memory.max_rss_pages)};
+  sample.uid = task.uid;
   sample.threads = task.threads;
   sample.oom_score_adj = task.oom_score_adj;
   sample.minor_faults = static_cast<int64_t>(task.faults.minor_count);

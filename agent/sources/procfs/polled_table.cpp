@@ -81,6 +81,7 @@ bool PolledTable::read_details(Task& task) {
     if (sample.cgroup.empty() || (stat && !stat->exiting)) sample.cgroup = cgroup;
   }
   sample.memory = *status.memory;
+  sample.uid = status.uid;
   sample.facts.worker_handlers = has_worker_handlers(status, task.stat);
   sample.oom_score_adj =
       parse_number<int32_t>(trim(text_of(sample.key.pid, "oom_score_adj"))).value_or(0);

@@ -21,6 +21,15 @@
 
 namespace oomcast {
 
+// NSpid lists a process's PID in each namespace, from that of the mount down to its own.
+Result<> Procfs::check_own_namespace() const {
+  const auto status = read_file(root_ / "self/status");
+  if (!status) return fail(status.error().cause, "mount this PID namespace's procfs at /proc");
+  if (!has_substring(field_of(*status, "NSpid"), "\t")) return {};
+  return fail("/proc shows an outer PID namespace, where the same PIDs are other processes",
+              "mount this namespace's own, as `unshare --pid --fork --mount-proc` does");
+}
+
 Result<> Procfs::read_frameworks(int32_t pid, ProcessFacts& facts) const {
   constexpr size_t kOverlap = 32;  // longer than any of the names
   const std::filesystem::path path = of(pid) / "maps";

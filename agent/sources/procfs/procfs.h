@@ -15,6 +15,9 @@ class Procfs {
  public:
   explicit Procfs(std::filesystem::path root = "/proc") : root_(std::move(root)) {}
 
+  // Fails unless the PIDs in it are those that this process knows.
+  [[nodiscard]] Result<> check_own_namespace() const;
+
   // These two take the target's mmap lock, so call them once per process, not per sample.
   Result<> read_frameworks(int32_t pid, ProcessFacts& facts) const;
   // Sets program, command, rank and the Slurm ids. False if the process is gone or in mid-exec.

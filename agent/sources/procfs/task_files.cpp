@@ -66,6 +66,8 @@ TaskStatus parse_status(std::string_view text) {
     status.memory = {.anon = rss, .max_rss = std::max(rss, of("VmHWM"))};
     if (status.code_bytes == 0) status.code_bytes = of("VmSize");
   }
+  const std::string_view uids = field_of(text, "Uid");
+  status.uid = parse_number<uint32_t>(uids.substr(0, uids.find('\t')));
   const std::string_view mask = field_of(text, "SigCgt");
   std::from_chars(mask.data(), mask.data() + mask.size(), status.caught, 16);
   const std::string_view pending_mask = field_of(text, "ShdPnd");

@@ -26,6 +26,7 @@ struct TaskStat {
 
 struct TaskStatus {
   std::optional<ProcessMemory> memory;  // empty once it has released its address space
+  std::optional<uint32_t> uid;          // the real one
   int64_t code_bytes = 0;
   uint64_t caught = 0;
   bool killed = false;  // SIGKILL has been sent to it

@@ -58,3 +58,20 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end }}
 {{- $text }}
 {{- end }}
+
+{{/* The Secret with the port's token: the user's, or the chart's own. Empty for an open port. */}}
+{{- define "oomcast.tokenSecret" -}}
+{{- if not .Values.auth.openToAll }}
+{{- .Values.auth.secretName | default (print (include "oomcast.fullname" .) "-token") }}
+{{- end }}
+{{- end }}
+
+{{/* The token that is installed, or else a new one. It is drawn once, for all templates. */}}
+{{- define "oomcast.token" -}}
+{{- if not (hasKey .Values.auth "drawn") }}
+{{- $installed := lookup "v1" "Secret" .Release.Namespace (include "oomcast.tokenSecret" .) }}
+{{- $stored := dig "data" .Values.auth.key "" $installed | b64dec }}
+{{- $_ := set .Values.auth "drawn" ($stored | default (randAlphaNum 48)) }}
+{{- end }}
+{{- .Values.auth.drawn }}
+{{- end }}

@@ -1,8 +1,11 @@
 {{- $security := .Values.security }}
-{{- /* With --reuse-values, a release from before these keys has none of them. */}}
-{{- $secrets := dict "tls" (.Values.tls).secretName "auth" (.Values.auth).secretName "notify" (.Values.notify).secretName }}
+{{- $secrets := dict "tls" .Values.tls.secretName "auth" (include "oomcast.tokenSecret" .) "notify" .Values.notify.secretName }}
 {{- $appArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if and $secrets.auth (not .Values.auth.secretName) }}
+{{- /* The agent reads the token at its start, so a new one must restart it. */}}
+{{- $_ := set $annotations "checksum/token" (include "oomcast.token" . | sha256sum) }}
+{{- end }}
 {{- if and $security.appArmorProfile (not $security.privileged) (not $appArmorField) }}
 {{- $profile := $security.appArmorProfile }}
 {{- $spellings := dict "Unconfined" "unconfined" "RuntimeDefault" "runtime/default" "Localhost" (print "localhost/" $profile.localhostProfile) }}
@@ -84,10 +87,12 @@ spec:
             - --tls-key=/etc/oomcast/tls/tls.key
             {{- end }}
             {{- if $secrets.auth }}
-            - --token-file=/etc/oomcast/auth/{{ .Values.auth.key | default "token" }}
+            - --token-file=/etc/oomcast/auth/{{ .Values.auth.key }}
+            {{- else }}
+            - --open-to-all
             {{- end }}
             {{- if $secrets.notify }}
-            - --notify-file=/etc/oomcast/notify/{{ .Values.notify.key | default "url" }}
+            - --notify-file=/etc/oomcast/notify/{{ .Values.notify.key }}
             {{- end }}
             {{- range .Values.agent.extraArgs }}
             - {{ quote . }}

@@ -19,10 +19,10 @@ spec:
         - port: {{ .Values.agent.port }}
       from:
         {{- toYaml .Values.networkPolicy.from | nindent 8 }}
-  {{- if or .Values.kubernetes.enabled (.Values.notify).secretName }}
+  {{- if or .Values.kubernetes.enabled .Values.notify.secretName }}
   egress:
   {{- end }}
-  {{- if (.Values.notify).secretName }}
+  {{- if .Values.notify.secretName }}
     - ports:
         - {port: 443}
         - {port: 53, protocol: UDP}

@@ -13,20 +13,20 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.podMonitor.interval }}
-      {{- if (.Values.tls).secretName }}
+      {{- if .Values.tls.secretName }}
       scheme: https
       tlsConfig:
         serverName: {{ required "tls.serverName is needed, since Prometheus reaches each pod by its address" .Values.tls.serverName | quote }}
         ca:
           secret:
             name: {{ quote .Values.tls.secretName }}
-            key: {{ .Values.tls.caKey | default "ca.crt" | quote }}
+            key: {{ .Values.tls.caKey | quote }}
       {{- end }}
-      {{- if (.Values.auth).secretName }}
+      {{- if include "oomcast.tokenSecret" . }}
       authorization:
         credentials:
-          name: {{ quote .Values.auth.secretName }}
-          key: {{ .Values.auth.key | default "token" | quote }}
+          name: {{ include "oomcast.tokenSecret" . | quote }}
+          key: {{ .Values.auth.key | quote }}
       {{- end }}
       # namespace, pod and container are the watched job's.
       honorLabels: true

@@ -171,7 +171,9 @@ def without(capability):
     ],
 )
 def test_what_each_privilege_buys(cluster, unconfined_job, value, expected):
-    (daemonset,) = render(*settings(*IMAGE, "state.hostPath=", value))["DaemonSet"]
+    (daemonset,) = render(*settings(*IMAGE, "state.hostPath=", "auth.openToAll=true", value))[
+        "DaemonSet"
+    ]
     spec = daemonset["spec"]["template"]["spec"] | {"restartPolicy": "Never"}
     with pod_of(cluster.plane, NAMESPACE, "variant", spec) as read:
 

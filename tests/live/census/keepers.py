@@ -9,11 +9,13 @@ import collections
 import functools
 import gc
 import itertools
+import json
 import logging
 import os
 import queue
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 BLOCK = 256 << 10
@@ -321,6 +323,37 @@ def forked():
         local_list()
     os.wait()
     return shared
+
+
+def namespace_from_data():
+    rows = types.SimpleNamespace(**json.loads('{"%s": []}' % SECRET[1:]))  # noqa: UP031
+    for _ in steps():
+        next(iter(vars(rows).values())).append(block())
+
+
+def attribute_from_data():
+    record = Record()
+    setattr(record, SECRET[1:], [])
+    for _ in steps():
+        getattr(record, SECRET[1:]).append(block())
+
+
+def class_variable_from_data():
+    setattr(Record, SECRET[1:], [])
+    for _ in steps():
+        getattr(Record, SECRET[1:]).append(block())
+
+
+def global_from_data():
+    globals()[SECRET[1:]] = []
+    for _ in steps():
+        globals()[SECRET[1:]].append(block())
+
+
+def namespace_from_code():
+    state = types.SimpleNamespace(**json.loads('{"episodes": []}'))
+    for _ in steps():
+        state.episodes.append(block())
 
 
 def everything():

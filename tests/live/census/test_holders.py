@@ -41,6 +41,11 @@ HOLDERS = {
     "library_registry": ("Manager.loggerDict", "dict", "container"),
     "uncollected_cycles": ("Record", "Record", "garbage"),
     "frozen_heap": ("Dataset.cache", "dict", "container"),
+    "namespace_from_data": ("namespace_from_data.rows.?", "list", "container"),
+    "attribute_from_data": ("Record.?", "list", "container"),
+    "class_variable_from_data": ("Record.?", "list", "container"),
+    "global_from_data": ("?", "list", "container"),
+    "namespace_from_code": ("namespace_from_code.state.episodes", "list", "container"),
     "beside_a_history": ("beside_a_history.kept", "list", "container"),
 }
 WITH_TORCH = {

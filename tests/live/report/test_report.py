@@ -372,7 +372,7 @@ def test_neither_the_input_nor_a_recording_is_overwritten(tmp_path):
     kills.write_text("[]")
     recording.write_bytes(COW.read_bytes())
     (tmp_path / "link").symlink_to(kills)
-    (tmp_path / "x.partial").hardlink_to(kills)
+    (tmp_path / "x").hardlink_to(kills)
     for output in (None, "./kills.html", "link", "x", "other"):
         command = [OOMCAST, "report", kills, *(["--output", output] if output else [])]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -21,7 +21,7 @@ bool is_within_own_group(const Tree& tree, const Node& node) {
   return false;
 }
 
-// A stale pointer, or a program's setattr(), could give any text. Only identifiers are names.
+// A stale pointer could give any text. Only identifiers are names.
 std::string checked(const std::string& name) {
   const auto is_allowed = [](unsigned char c) {
     return std::isalnum(c) != 0 || c >= 0x80 || c == '_' || c == '.' || c == '<' || c == '>';
@@ -30,19 +30,37 @@ std::string checked(const std::string& name) {
   return is_name && std::ranges::all_of(name, is_allowed) ? name : "?";
 }
 
+bool is_queue_class(const Type& type) {
+  return type.is_class && type.keeping == Keeping::queue;
+}
+
 std::string type_name(Address type, Reader& reader) {
   const std::string name = reader.memory.c_string(reader.memory.get(type + kTypeNameAt));
   return checked(name.substr(name.rfind('.') + 1));
 }
 
-std::string label_of(const Step& step, Reader& reader) {
-  if (step.label_kind == Step::Label::str) return checked(reader.text(step.label));
-  if (step.label_kind == Step::Label::c_string) return checked(reader.memory.c_string(step.label));
+// A local variable's name is read from code. A library's globals are taken to be its own.
+std::string label_of(const Tree& tree, const Node& node, Reader& reader, CodeNames& code) {
+  const Step& step = node.step;
+  if (step.label_kind != Step::Label::type) {
+    const std::string name =
+        checked(step.label_kind == Step::Label::str ? reader.text(step.label)
+                                                    : reader.memory.c_string(step.label));
+    const bool starts = step.kind == Step::Kind::start;
+    const Type* above = tree[node.parent].type;
+    const bool is_variable =
+        starts ? step.scope == Scope::local || (step.scope == Scope::global && !step.own)
+               : above != nullptr && above->form == Form::function && step.owner != 0;
+    const Address owner = !starts                          ? (above != nullptr ? above->address : 0)
+                          : step.scope == Scope::attribute ? step.owner
+                                                           : 0;
+    return is_variable || code.has(name, owner) ? name : "?";
+  }
   const std::string type = type_name(step.label, reader);
   return step.scope == Scope::none ? type : "<" + type + ">";
 }
 
-std::string start_of_name(const Step& step, Reader& reader) {
+std::string owner_prefix(const Step& step, Reader& reader) {
   std::string owner;
   if (step.scope == Scope::attribute) {
     owner = type_name(step.owner, reader);
@@ -50,16 +68,18 @@ std::string start_of_name(const Step& step, Reader& reader) {
     owner = checked(reader.text(step.owner));
   }
   const bool is_script = owner == "__main__" || owner == "__mp_main__" || owner == "<module>";
-  return (owner.empty() || is_script ? "" : owner + ".") + label_of(step, reader);
+  return owner.empty() || is_script ? "" : owner + ".";
 }
 
-std::string name_of(const Tree& tree, uint32_t index, Reader& reader) {
+std::string name_of(const Tree& tree, uint32_t index, Reader& reader, CodeNames& code) {
   std::string rest;
   for (; index != 0; index = tree[index].parent) {
     const Step& step = tree[index].step;
-    if (step.kind == Step::Kind::start) return start_of_name(step, reader) + rest;
+    if (step.kind == Step::Kind::start)
+      return owner_prefix(step, reader) + label_of(tree, tree[index], reader, code) + rest;
     if (step.kind == Step::Kind::item) rest.insert(0, "[]");
-    if (step.kind == Step::Kind::extend) rest.insert(0, "." + label_of(step, reader));
+    if (step.kind == Step::Kind::extend)
+      rest.insert(0, "." + label_of(tree, tree[index], reader, code));
   }
   return "?" + rest;
 }
@@ -113,16 +133,16 @@ std::vector<GroupId> groups_above(const Tree& tree, uint32_t node) {
   return groups;
 }
 
-HeldObjects describe(const Tree& tree, const Group& group, Reader& reader) {
+HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeNames& code) {
   const Node& node = tree[group.node];
   // A container inside a queue, a cache or the like has the type of that outer object.
   const Node* outer = &node;
-  while (outer->step.kind == Step::Kind::same && tree[outer->parent].type != nullptr &&
-         tree[outer->parent].type->form != Form::function)
+  while (outer->step.kind == Step::Kind::same && !is_queue_class(*outer->type) &&
+         tree[outer->parent].type != nullptr && tree[outer->parent].type->form != Form::function)
     outer = &tree[outer->parent];
   const Totals& totals = group.count.totals;
   const bool has_items = node.item_type != nullptr && node.keeping < Keeping::array;
-  return {.name = name_of(tree, group.node, reader),
+  return {.name = name_of(tree, group.node, reader, code),
           .type = checked(outer->type->name),
           .item_type = has_items ? checked(node.item_type->name) : "",
           .keeping = node.keeping,

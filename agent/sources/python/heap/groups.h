@@ -1,6 +1,7 @@
 // Adds up a walk's objects by name.
 #pragma once
 
+#include "agent/sources/python/heap/code_names.h"
 #include "agent/sources/python/heap/tree.h"
 
 namespace oomcast::heap {
@@ -30,6 +31,6 @@ Groups add_up(Tree& tree);
 // The groups of the containers through which the walk came to the node, nearest first.
 std::vector<GroupId> groups_above(const Tree& tree, uint32_t node);
 
-HeldObjects describe(const Tree& tree, const Group& group, Reader& reader);
+HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeNames& code);
 
 }  // namespace oomcast::heap

@@ -73,9 +73,9 @@ std::optional<CountHistory::Gain> CountHistory::gain_of(GroupId id, const Group&
   return gain.bytes >= kLeastGain || gain.unsized >= 1 ? std::optional(gain) : std::nullopt;
 }
 
-HeapSeries CountHistory::series_of(GroupId id, const Tree& tree, const Group& group,
-                                   Reader& reader) const {
-  HeapSeries series{describe(tree, group, reader)};
+HeapSeries CountHistory::series_of(GroupId id, const Tree& tree, const Group& group, Reader& reader,
+                                   CodeNames& code) const {
+  HeapSeries series{describe(tree, group, reader, code)};
   for (const Entry& entry : entries_) {
     const auto found = entry.counts.find(id);
     if (found == entry.counts.end()) continue;
@@ -88,7 +88,7 @@ HeapSeries CountHistory::series_of(GroupId id, const Tree& tree, const Group& gr
 }
 
 std::vector<HeapSeries> CountHistory::growing(const Tree& tree, const Groups& groups,
-                                              Reader& reader) const {
+                                              Reader& reader, CodeNames& code) const {
   constexpr size_t kMostOfEachKind = 4;
   std::unordered_map<GroupId, Gain> gains;
   for (const auto& [id, count] : entries_.back().counts) {
@@ -121,13 +121,13 @@ std::vector<HeapSeries> CountHistory::growing(const Tree& tree, const Groups& gr
   std::vector<HeapSeries> listed;
   for (const auto* list : {&by_bytes, &by_count}) {
     for (const Gain& gain : *list)
-      listed.push_back(series_of(gain.id, tree, groups.at(gain.id), reader));
+      listed.push_back(series_of(gain.id, tree, groups.at(gain.id), reader, code));
   }
   return listed;
 }
 
 std::vector<HeapSeries> CountHistory::largest(const Tree& tree, const Groups& groups,
-                                              Reader& reader) const {
+                                              Reader& reader, CodeNames& code) const {
   constexpr size_t kMostListed = 2;
   constexpr double kFewestItems = 1000;  // in each instance
   constexpr float kLeastBytes = 8 << 20;
@@ -140,7 +140,7 @@ std::vector<HeapSeries> CountHistory::largest(const Tree& tree, const Groups& gr
   keep_first(ranked, kMostListed, std::identity());
   std::vector<HeapSeries> listed;
   for (const auto& [bytes, id] : ranked) {
-    HeapSeries& series = listed.emplace_back(series_of(id, tree, groups.at(id), reader));
+    HeapSeries& series = listed.emplace_back(series_of(id, tree, groups.at(id), reader, code));
     series.counts = {series.counts.back()};
   }
   return listed;

@@ -13,8 +13,10 @@ class CountHistory {
   void add(int64_t time_ns, int64_t process_bytes, const Groups& groups, bool only_new);
 
   // For the walk that was added last. Of a container and its items, only one is listed.
-  std::vector<HeapSeries> growing(const Tree& tree, const Groups& groups, Reader& reader) const;
-  std::vector<HeapSeries> largest(const Tree& tree, const Groups& groups, Reader& reader) const;
+  std::vector<HeapSeries> growing(const Tree& tree, const Groups& groups, Reader& reader,
+                                  CodeNames& code) const;
+  std::vector<HeapSeries> largest(const Tree& tree, const Groups& groups, Reader& reader,
+                                  CodeNames& code) const;
 
   [[nodiscard]] size_t size() const { return entries_.size(); }
 
@@ -34,7 +36,8 @@ class CountHistory {
   };
 
   [[nodiscard]] std::optional<Gain> gain_of(GroupId id, const Group& group, const Node& node) const;
-  HeapSeries series_of(GroupId id, const Tree& tree, const Group& group, Reader& reader) const;
+  HeapSeries series_of(GroupId id, const Tree& tree, const Group& group, Reader& reader,
+                       CodeNames& code) const;
   void thin();
 
   std::vector<Entry> entries_;  // oldest first

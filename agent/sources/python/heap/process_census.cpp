@@ -60,8 +60,9 @@ std::optional<Census> ProcessCensus::take(MemoryAccess access, int64_t time_ns,
     grown_at_search_ = std::max<int64_t>(process_bytes - first_bytes_.value_or(0), 1);
   } else {
     libraries_.drop_unchanged(tree);
-    census.growing = history_.growing(tree, groups, reader);
-    census.largest = history_.largest(tree, groups, reader);
+    CodeNames code(reader);
+    census.growing = history_.growing(tree, groups, reader, code);
+    census.largest = history_.largest(tree, groups, reader, code);
     // It takes three counts to show that something keeps growing.
     if (++since_search_ >= 3 && !was_cut_short) census.complete_since_ns = searched_ns_;
     plan_search(census, process_bytes);

@@ -58,6 +58,8 @@ class Reader {
 
   // Null unless `object` is a code object.
   const Code* code(Address object);
+  // Those that `code` has read, by address.
+  [[nodiscard]] const std::unordered_map<Address, Code>& codes() const { return codes_; }
   // The names of those of the user's functions that `code` has read, and that use the name.
   std::vector<std::string> functions_using(Address name);
   Address code_of_frame(Address frame) { return reference(frame + target.layout.code); }

@@ -133,6 +133,8 @@ void describe_class(Type& type, Reader& reader, const Modules& modules) {
   if (type.form == Form::plain) type.form = Form::object;
   if (type.name == "Queue" && starts_with_any(module, {"queue", "asyncio.", "multiprocessing."}))
     type.keeping = Keeping::queue;
+  if (type.name == "IMapIterator" && module == "multiprocessing.pool")
+    type.keeping = Keeping::queue;
   if (module == "torch.nn.modules.module" && type.name == "Module") type.is_torch_module = true;
   add_slots(type, reader.memory);
 }

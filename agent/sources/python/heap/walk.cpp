@@ -166,7 +166,9 @@ Step Walk::attribute_step(uint32_t index, Address label, Step::Label label_kind)
   const Type& type = *node.type;
   if (type.keeping == Keeping::queue && label_kind == Step::Label::str) {
     const std::string& name = reader_.text(label);
-    if (name == "queue" || name == "_queue" || name == "_buffer") return {};
+    if (name == "queue" || name == "_queue" || name == "_buffer" || name == "_items" ||
+        name == "_unsorted")
+      return {};
   }
   const bool extends = !type.is_class || (node.step.own && node.extensions < kMostExtensions);
   if (extends && !type.own && node.extensions < 2 * kMostExtensions)
@@ -274,8 +276,12 @@ void Walk::expand(uint32_t index) {
   }
   if (node.type->own) add_class(node.type->address);
   if (form != Form::plain) expand_attributes(index);
+  if (form == Form::native && defers_methods_ && !node.step.own && node.type->name == "method") {
+    library_methods_.push_back(index);
+  } else if (form == Form::native) {
+    expand_words(index, kHeaderBytes);
+  }
   // An lru_cache and its entries start with the links of a list, which own nothing.
-  if (form == Form::native) expand_words(index, kHeaderBytes);
   if (form == Form::lru_entry) expand_words(index, kHeaderBytes + 3 * kWord);
   if (form == Form::lru_cache) expand_words(index, kHeaderBytes + 5 * kWord);
   if (form == Form::function) expand_function(index);
@@ -368,6 +374,9 @@ void Walk::finish() {
              {Step::Kind::start, Step::Label::type, Scope::local, !type->is_class, value.function,
               type->address});
     }
+    defers_methods_ = false;
+    for (const uint32_t method : std::exchange(library_methods_, {}))
+      expand_words(method, kHeaderBytes);
     follow_attributes();
     expand_containers(0, 0);
   }

@@ -68,6 +68,10 @@ class Walk {
   AddressSet seen_;
   std::vector<uint32_t> containers_;  // whose items have not been followed yet
   std::vector<Temporary> temporaries_;
+  // A library's callback is a poor name for the object that it is bound to, so it is followed only
+  // after the temporaries.
+  std::vector<uint32_t> library_methods_;
+  bool defers_methods_ = true;
   size_t steps_ = 0;  // references followed, which measures the work
   bool library_classes_ = false;
   bool in_sample_ = false;   // below a container of which only some items are followed

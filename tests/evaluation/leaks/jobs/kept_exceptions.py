@@ -8,7 +8,7 @@ import time
 
 import torch
 
-EXPECTED = {"limit": 580, "cause": "main_growth", "holder": "failures", "remedy": "latest|text"}
+EXPECTED = {"limit": 580, "cause": "main_growth", "holder": "failures", "remedy": "Drop them"}
 
 
 def load_scan(index):

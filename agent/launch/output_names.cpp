@@ -1,14 +1,14 @@
-#include "agent/launch/output_file.h"
+#include "agent/launch/output_names.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 
+#include "agent/base/log.h"
 #include "agent/base/text.h"
 
 namespace oomcast {
@@ -81,30 +81,6 @@ void open_output(const std::string& pattern, const std::string& extension,
     if (opened && path != pattern) log::info("writing " + path);
     return;
   }
-}
-
-OutputFile::OutputFile(std::string flag, const std::string& pattern, const std::string& extension)
-    : flag_(std::move(flag)) {
-  open_output(pattern, extension, [&](const std::string& path) -> Result<> {
-    Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0644));
-    if (!file) return fail_errno("cannot write " + path, errno);
-    fcntl(file.get(), F_SETFL, O_APPEND);
-    if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-      return fail_errno("another oomcast is writing " + path, errno);
-    fd_ = std::move(file);
-    // A file behind a standard stream holds other output too, so it is never truncated.
-    const bool is_stream = pattern.starts_with("/dev/std") || pattern.starts_with("/dev/fd/");
-    std::error_code ignored;
-    rewritable_ = !is_stream && fs::is_regular_file(path, ignored);
-    return {};
-  });
-}
-
-void OutputFile::write(std::string_view text) {
-  if (!fd_) return;
-  const bool emptied = !rewritable_ || ftruncate(fd_.get(), 0) == 0;
-  const Result<> written = emptied ? write_all(fd_.get(), text) : fail_errno("cannot write", errno);
-  problems_.check(written ? written : fail_in(flag_, written.error()));
 }
 
 }  // namespace oomcast
