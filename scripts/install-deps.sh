@@ -120,6 +120,8 @@ for_test() {
   fi
   conda_install torch python pytorch-cpu numpy ||
     echo "micromamba is missing or failed, so the tests on PyTorch 2 will be skipped" >&2
+  conda_install trainers python python=3.12 pytorch-cpu lightning transformers accelerate ||
+    echo "micromamba is missing or failed, so the tests of the callbacks will be skipped" >&2
 }
 
 for_package() {

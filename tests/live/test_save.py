@@ -16,7 +16,6 @@ def run(cgroup, flags, *command):
     return subprocess.run(whole, capture_output=True, text=True, timeout=TIMEOUT)
 
 
-@pytest.mark.slow
 def test_a_real_job_saves_and_resumes_with_no_step_lost(own_cgroup, tmp_path):
     python = TORCH_PYTHONS["debian"]
     job = [python, ROOT / "examples" / "saving_job.py", tmp_path / "checkpoint.pt"]
@@ -40,6 +39,7 @@ def test_it_fires_once_and_never_at_a_process_with_no_handler(own_cgroup):
     assert result.stdout == ""
     assert result.stderr.count("saved main_growth\n") == 1
     assert result.stderr.count("no handler for SIGUSR2") == 1
+    assert re.search(r"Saved +not known: --save-command was run after", result.stderr)
 
 
 def test_a_start_up_that_looks_like_a_leak_is_no_time_to_save(own_cgroup, tmp_path):
@@ -81,3 +81,33 @@ while True:
     assert float(re.search(r"runs out in (\S+) s", log)[1]) > 2 * lead_seconds, log
     assert steps.count("!") == 1, log
     assert 0 < len(steps.partition("!")[2]) < 2 * lead_steps, log
+
+
+LOOP = """
+import os, sys, time
+sys.path.insert(0, sys.argv[1])
+import oomcast
+held, mode = [], sys.argv[2]
+while True:
+    held.append(b"1" * 2**20)
+    time.sleep(0.02)
+    if mode != "deaf" and oomcast.should_save(int(mode) << 20):
+        print(oomcast.status().room_bytes >> 20, flush=True)
+        oomcast.saved("rescue\\x1b.pt", len(held))
+"""
+
+
+@pytest.mark.parametrize(
+    ("mode", "line"),
+    [
+        ("deaf", r"nothing: a save was asked for after .*, and nothing in the job answered"),
+        ("0", r"rescue\\x1b\.pt, at step \d+, after"),
+        ("150", r"rescue\\x1b\.pt, at step \d+, .*\n +later, no save was made .* about 150 MiB"),
+        ("400", r"nothing: no save was made after .*, because it needed about 400 MiB"),
+    ],
+)
+def test_the_summary_says_what_a_plain_loop_saved(own_cgroup, mode, line):
+    with own_cgroup.child(280 * MIB) as cgroup:
+        result = run(cgroup, [], "/usr/bin/python3", "-Bc", LOOP, ROOT / "python", mode)
+    assert re.search(r"\n  Saved +" + line, result.stderr), result.stderr
+    assert all(int(room) >= int(mode) - 10 for room in result.stdout.split())

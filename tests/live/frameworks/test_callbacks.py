@@ -1,5 +1,6 @@
-"""A real DDP job saves at the alarm, is killed, and resumes."""
+"""Real Lightning and Hugging Face jobs save at the alarm, are killed, and resume."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -9,13 +10,15 @@ import pytest
 from conftest import unavailable
 from harness import MIB, OOMCAST, ROOT, TOOLS
 
-pytestmark = [pytest.mark.host_only, pytest.mark.slow]
+pytestmark = pytest.mark.host_only
 JOBS = Path(__file__).with_name("saving_jobs.py")
-PYTHON = TOOLS / "leaks" / "bin" / "python"
+FAULTS = Path(__file__).with_name("failing_saves.py")
+PYTHON = TOOLS / "trainers" / "bin" / "python"
+TWO_RANKS = [PYTHON, "-m", "torch.distributed.run", "--nproc_per_node=2"]
 ENVIRONMENT = {
     "PATH": "/usr/sbin:/usr/bin:/bin",
     "PYTHONPATH": str(ROOT / "python"),
-    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONPYCACHEPREFIX": str(TOOLS / "bytecode"),
     "PYTHONUNBUFFERED": "1",
     "OMP_NUM_THREADS": "1",
     "HF_HUB_OFFLINE": "1",
@@ -24,31 +27,92 @@ ENVIRONMENT = {
 ON_LOOPBACK = ["unshare", "--net", "sh", "-c", 'busybox ip link set lo up && exec "$@"', "sh"]
 
 
-@pytest.mark.parametrize("job", ["lightning_job", "huggingface_job"])
-def test_save_kill_and_resume(own_cgroup, tmp_path, job):
+@pytest.fixture(scope="module")
+def cached_libraries():
+    """Code that is first read inside a job's limit can be evicted there, so that the job thrashes
+    for minutes in place of being killed."""
     if not PYTHON.exists():
-        unavailable(f"{PYTHON} is missing; scripts/test-slow.sh installs it")
-    torchrun = [PYTHON, "-m", "torch.distributed.run", "--nproc_per_node=2", JOBS, job]
+        unavailable(f"{PYTHON} is missing; scripts/install-deps.sh test installs it")
+    script = (
+        "import lightning; from transformers import Trainer; print(open('/proc/self/maps').read())"
+    )
+    maps = subprocess.check_output([PYTHON, "-c", script], env=ENVIRONMENT, text=True)
+    libraries = set(re.findall(r" (/\S+\.so\S*)\n", maps))
+    subprocess.run(["cat", *libraries], stdout=subprocess.DEVNULL, check=True)
 
-    def output_of(*command):
-        with own_cgroup.child(1700 * MIB) as cgroup:
-            return subprocess.run(
+
+@pytest.fixture
+def output_of(own_cgroup, cached_libraries, tmp_path):
+    def run(*command, room_mib=0):
+        with own_cgroup.child(2000 * MIB) as cgroup:
+            output = subprocess.run(
                 cgroup.wrap([*ON_LOOPBACK, *command]),
                 cwd=tmp_path,
-                env=ENVIRONMENT | {"HOME": str(tmp_path)},
+                env=ENVIRONMENT | {"HOME": str(tmp_path), "ROOM_MIB": str(room_mib)},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
-                timeout=900,
+                timeout=300,
             ).stdout
+        print(output)
+        return output
 
-    first = output_of(OOMCAST, "run", "--source=procfs", "--", *torchrun)
-    print(first)
-    assert "killed; the command" in first
-    logged = first + "".join(file.read_text() for file in tmp_path.glob("logs/**/metrics.csv"))
-    assert "oomcast/headroom_gib" in logged and "oomcast/seconds_to_kill" in logged
+    return run
+
+
+@pytest.fixture
+def killed(output_of, tmp_path):
+    """Runs a job until it is killed. Returns the summary's line on saving, and its rescues."""
+
+    def run(*job, room_mib=400):
+        flags = ["--source=procfs", "--interval=100ms", "--summary=summary.json"]
+        output = output_of(OOMCAST, "run", *flags, "--", *job, room_mib=room_mib)
+        (tmp_path / "output").write_text(output)
+        assert "killed; the command" in output
+        rescues = json.loads((tmp_path / "summary.json").read_text())["run"]["rescues"]
+        return re.search(r"\n  Saved +(.*)", output)[1], rescues
+
+    return run
+
+
+@pytest.mark.parametrize("job", ["lightning_job", "huggingface_job"])
+@pytest.mark.parametrize("phase", ["training", "evaluation"])
+def test_two_ranks_save_are_killed_and_resume(killed, output_of, tmp_path, job, phase):
+    line, rescues = killed(*TWO_RANKS, JOBS, job, phase)
+    last = [rescue for rescue in rescues if rescue["done"]][-1]
+    assert line.startswith(f"{last['path']}, at step {last['step']}, after")
+    assert last["step"] == 7 if phase == "evaluation" else last["step"] > 50
+    if phase == "training":
+        files = [tmp_path / "output", *tmp_path.glob("logs/**/metrics.csv")]
+        logged = "".join(file.read_text() for file in files)
+        assert "oomcast/headroom_gib" in logged and "oomcast/seconds_to_kill" in logged
     # Transformers cannot load an optimizer's state into several processes on CPUs.
-    second = output_of(*([PYTHON, JOBS, job] if job == "huggingface_job" else torchrun), "resume")
-    print(second)
-    (step,) = set(re.findall(r"resumed at (\d+)", second))
-    assert int(step) > 100
+    assert f"resumed at {last['step']}\n" in output_of(PYTHON, JOBS, job, phase, "resume")
+
+
+def test_a_checkpoint_larger_than_the_room_that_is_left(killed, tmp_path):
+    _, rescues = killed(PYTHON, JOBS, "lightning_job", "large", room_mib=300)
+    assert rescues[0]["done"] and (tmp_path / "oomcast.ckpt").stat().st_size > 200 * MIB
+    assert (
+        json.loads((tmp_path / "summary.json").read_text())["run"]["diagnosis"]["cause"]
+        == "main_growth"
+    )
+
+
+def test_a_save_that_needs_a_copy_is_made_while_that_fits_and_not_after(killed):
+    """The alarm of this job would come only after the copy has stopped fitting."""
+    _, rescues = killed(PYTHON, JOBS, "lightning_job", "large", "plugin", room_mib=500)
+    assert rescues[0]["done"] and "begun" not in [rescue["state"] for rescue in rescues]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_no_fault_ends_a_training_or_harms_a_checkpoint(output_of, ranks):
+    cases = re.findall(r"\n\n\ndef (\w+)\(\):", FAULTS.read_text())[1:]
+    for_two = [
+        case for case in cases if re.search("last_file|trainers_last|unequal|cannot_fit", case)
+    ]
+    chosen = cases if ranks == 1 else for_two
+    output = output_of(*([PYTHON] if ranks == 1 else TWO_RANKS), FAULTS, *chosen)
+    assert len(chosen) >= 3
+    assert output.count("a save would bring the kill on: it needed about 16 MiB") == 1
+    assert [output.count(f"passed {case}") for case in chosen] == [ranks] * len(chosen)

@@ -1,0 +1,68 @@
+"""When one process should save, given the memory that its save takes."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+
+from oomcast._run import Status, report
+
+MIB = 2**20
+# A save that takes more than this is asked for while it still fits, with or without an alarm.
+_LARGE_SAVE = 64 * MIB
+# That is when the room to spare is under this share of its need, or this many seconds of growth.
+_SPARE_SHARE = 0.25
+_SPARE_SECONDS = 5
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        print(f"\noomcast: {text}", file=sys.stderr, flush=True)
+
+
+def fits(now: Status | None, need: float) -> bool:
+    return now is None or now.room_bytes is None or need <= now.room_bytes
+
+
+def _is_last_chance(now: Status, need: float) -> bool:
+    if need < _LARGE_SAVE or not now.seconds_to_kill or now.room_bytes is None:
+        return False
+    growth = now.headroom_bytes / now.seconds_to_kill
+    return now.room_bytes - need < max(_SPARE_SHARE * need, _SPARE_SECONDS * growth)
+
+
+class SaveRequests:
+    """A request stands until `answer` is called."""
+
+    def __init__(self) -> None:
+        self._seen: int | None = None
+        self._answered = 0
+        self._at_last_chance = False
+        self._took_last_chance = False
+        self._refused: int | None = None
+
+    def is_pending(self, now: Status | None, need: float) -> bool:
+        if now is not None:
+            if self._seen is None and not now.alarm:  # those were for an earlier process
+                self._answered = now.save_requests
+            self._seen = now.save_requests
+            self._at_last_chance = _is_last_chance(now, need) and fits(now, need)
+            if fits(now, 2 * need) and not self._at_last_chance:
+                self._took_last_chance = False
+        if self._at_last_chance and not self._took_last_chance:
+            return True
+        return self._seen is not None and self._seen > self._answered
+
+    def answer(self) -> None:
+        self._answered = self._seen or 0
+        self._took_last_chance = self._took_last_chance or self._at_last_chance
+
+    def refuse(self, step: int | None, need: float, room: float, aloud: bool = True) -> None:
+        """Says once for each request that the save does not fit. The request still stands."""
+        if self._refused == (self._seen or 0):
+            return
+        self._refused = self._seen or 0
+        detail = f"it needed about {need / MIB:,.0f} MiB, and {room / MIB:,.0f} MiB were left"
+        report("failed", step, detail=detail)
+        if aloud:
+            say(f"memory is running out, but a save would bring the kill on: {detail}")
