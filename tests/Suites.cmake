@@ -13,27 +13,26 @@ function(oomcast_suite name label)
                                           TIMEOUT 86400)
 endfunction()
 
-# The live tests mostly wait, so the suites that compute run beside them at a lower priority.
+# The suites that only compute run side by side.
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
-oomcast_suite(unit-build unit COMMAND nice -n 15 ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR}
+oomcast_suite(unit-build unit COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR}
                                       --target unit_tests --parallel ${cores})
 set_tests_properties(unit-build PROPERTIES FIXTURES_SETUP unit_tests)
-oomcast_suite(unit unit COMMAND nice -n 15 $<TARGET_FILE:unit_tests>)
+oomcast_suite(unit unit COMMAND $<TARGET_FILE:unit_tests>)
 set_tests_properties(unit PROPERTIES FIXTURES_REQUIRED unit_tests)
 
 set(rule_tests tests/deploy/monitoring/test_rules.py tests/deploy/monitoring/test_dashboards.py)
 list(TRANSFORM rule_tests PREPEND --ignore= OUTPUT_VARIABLE without_rule_tests)
-oomcast_suite(replay evaluation COMMAND nice -n 5 ${pytest} tests/evaluation)
-oomcast_suite(rules deploy COMMAND nice -n 5 ${pytest} ${rule_tests})
-oomcast_suite(vm vm COMMAND nice -n 10 ${as_root} ${python} tests/vm/run.py --quick)
-
-oomcast_suite(live live COMMAND ${as_root} ${pytest} tests/live -m "not slow and not output")
+oomcast_suite(replay evaluation COMMAND ${pytest} tests/evaluation)
+oomcast_suite(rules deploy COMMAND ${pytest} ${rule_tests})
 oomcast_suite(output live COMMAND ${as_root} ${pytest} tests/live -m "output and not slow")
-set_tests_properties(output PROPERTIES DEPENDS unit) # by then a processor is free
+
+# Those that watch real processes in real time have the machine to themselves.
+oomcast_suite(live live COMMAND ${as_root} ${pytest} tests/live -m "not slow and not output")
 oomcast_suite(deploy deploy COMMAND ${as_root} ${pytest} tests/deploy ${without_rule_tests}
                                     --ignore=tests/deploy/cluster)
-# Their agents watch the whole machine, and would see each other's jobs.
-set_tests_properties(live deploy PROPERTIES RESOURCE_LOCK kernel)
+oomcast_suite(vm vm COMMAND ${as_root} ${python} tests/vm/run.py --quick)
+set_tests_properties(live deploy vm PROPERTIES RUN_SERIAL ON)
 
 # Outside CI: these exist only with `ctest -C Manual`. Each script installs and builds what it needs.
 function(oomcast_manual_suite name label script)

@@ -48,13 +48,13 @@ def test_median_error(scores):
 
 
 @pytest.mark.parametrize("name", SCORED)
-def test_simulated_over_days_with_noise(name):
+def test_simulated_over_days_with_noise(name, request):
     score = score_stretched(FOLDER / name, RUNS[name])
     if score.scenario == "18-healthy":
-        # Its workers' buffers happen to grow by an eighth, which over days is a trend.
-        assert score.false_alarms == 0 and score.cause in ("none", "worker_growth")
-    else:
-        assert_good(score, 0.2)
+        assert score.false_alarms == 0
+        reason = "its workers' buffers grow by an eighth, which over days is named as a cause"
+        request.applymarker(pytest.mark.xfail(reason=reason))
+    assert_good(score, 0.2)
 
 
 def test_a_job_that_thrashed_for_a_minute_is_reported_as_that(scores):

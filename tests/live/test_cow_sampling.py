@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, MIB, OOMCAST, PAGE, PUPPET, TIMEOUT, Agent, Puppet, eventually, replay
+from harness import BUILD, MIB, OOMCAST, PAGE, PUPPET, Agent, Puppet, eventually, replay
 
 SIZE = 64 * MIB
 COUNTS_FLUSHES = os.uname().machine == "x86_64"
@@ -68,23 +68,13 @@ def test_fault_budget_is_the_rate_up_to_which_counts_are_exact(cgroup, tmp_path)
     with Agent(tmp_path, "--fault-budget", "100000", interval="50ms") as agent:
         with flood(cgroup, "other", "fault"), flood(cgroup, "other", "cow"):
             eventually(lambda: agent.metric("cow_sampled"), "the budget to run out")
-
-        def counted_exactly():  # faults elsewhere on the machine can spend the budget again
-            if agent.metric("cow_sampled"):
-                return None
-            puppet = Puppet(cgroup, COPIER)
-            seen = agent.process_of(puppet.paused())
-            puppet.resume(seen["pid"])
-            puppet.process.wait(TIMEOUT)
-            return not seen["cow_estimated"] and seen
-
-        seen = eventually(counted_exactly, "exact counts again")
-    assert_copied(seen, SIZE, 0.02)
-    assert seen["cow_error_bytes"] is None
+        eventually(lambda: not agent.metric("cow_sampled"), "exact counts again")
+        seen = agent.process_of(Puppet(cgroup, COPIER).paused())
+        assert_copied(seen, SIZE, 0.02)
+        assert not seen["cow_estimated"] and seen["cow_error_bytes"] is None
 
 
 @pytest.mark.host_only
-@pytest.mark.slow
 def test_without_probes_a_large_process_is_estimated_from_a_sample_of_its_pages(
     own_cgroup, tmp_path
 ):

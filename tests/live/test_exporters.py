@@ -53,17 +53,21 @@ def test_a_hostile_name_stays_text_and_secrets_stay_out(own_cgroup, tmp_path):
         served = agent.get("/metrics") + agent.get("/api/v1/status")
         check_with_promtool(agent)
         puppet.resume()
-        eventually(agent.kills, "the report")
+        eventually(
+            lambda: [r for r in agent.kills() if r["victim"]["pid"] == puppet.pid], "the report"
+        )
         served += agent.get("/api/v1/kills") + agent.log()
     assert "s3cr3t" not in served and "\x1b" not in served
 
 
 def test_twin_jobs_get_distinct_series_that_expire(cgroup, tmp_path):
     with Agent(tmp_path, "--keep-ended", "2s") as agent:
-        twins = [Puppet(cgroup, "fork pause end fork pause end wait wait") for _ in range(2)]
+        job = str(os.getpid())  # tells these series from others on the machine
+        script = "fork pause end fork pause end wait wait"
+        twins = [Puppet(cgroup, script, env={"SLURM_JOB_ID": job}) for _ in range(2)]
         children = [twin.paused() for twin in twins for _ in range(2)]
         agent.fresh()
-        series = agent.metrics("process_rss_bytes", role="other")
+        series = agent.metrics("process_rss_bytes", hpc_job=job)
         label_sets = [frozenset(labels.items()) for labels, _ in series]
         assert len(label_sets) == len(set(label_sets)) == 6
         assert not any({"pid", "job", "instance"} & dict(labels).keys() for labels in label_sets)
@@ -71,8 +75,8 @@ def test_twin_jobs_get_distinct_series_that_expire(cgroup, tmp_path):
             twins[0].resume(child)
         ended = {"state": "ended", "cgroup": cgroup.path}
         eventually(lambda: len(agent.metrics("process_info", **ended)) == 6, "ended series")
-        assert not agent.metrics("process_rss_bytes", role="other")
-        eventually(lambda: "puppet" not in agent.get("/metrics"), "the series to expire")
+        assert not agent.metrics("process_rss_bytes", hpc_job=job)
+        eventually(lambda: f'hpc_job="{job}"' not in agent.get("/metrics"), "the series to expire")
 
 
 def test_the_series_cap_is_kept_and_visible(cgroup, tmp_path):

@@ -49,7 +49,11 @@ def test_a_burst_of_kills_reports_every_victim_once(own_cgroup, tmp_path):
 
 @pytest.mark.parametrize("source", ["ebpf", "procfs"])
 def test_processes_and_cgroups_that_vanish_move_and_exec(own_cgroup, tmp_path, source):
-    rng = random.Random(1)
+    rng, paths = random.Random(1), set()
+
+    def is_ours(path):
+        return path == home.path or path in paths
+
     with (
         Agent(tmp_path, "--source", source, interval="10ms") as agent,
         own_cgroup.child(256 * MIB) as home,
@@ -58,6 +62,7 @@ def test_processes_and_cgroups_that_vanish_move_and_exec(own_cgroup, tmp_path, s
         mover.paused()
         for _ in range(60):
             with own_cgroup.child(64 * MIB) as passing:
+                paths.add(passing.path)
                 brief = Puppet(passing, "pause fork exec alloc 4 end storm 20 exec alloc 8 pause")
                 brief.resume(brief.paused())
                 passing.write("cgroup.procs", mover.pid)
@@ -67,11 +72,12 @@ def test_processes_and_cgroups_that_vanish_move_and_exec(own_cgroup, tmp_path, s
         mover.advance()
         mover.advance()
         status = agent.fresh()
-        ours = [p for p in status["processes"] if p["comm"].startswith("puppet")]
+        ours = [p for p in status["processes"] if is_ours(p["cgroup"])]
         assert [(p["pid"], p["comm"], p["cgroup"]) for p in ours] == [
             (mover.pid, "puppet-new", home.path)
         ]
-        assert agent.metric("sample_failures_total") == 0 and agent.kills() == []
+        assert agent.metric("sample_failures_total") == 0
+        assert [kill for kill in agent.kills() if is_ours(kill["victim"]["cgroup"])] == []
 
 
 def test_a_sigkill_at_any_moment_loses_nothing_stored(own_cgroup, tmp_path):
@@ -82,12 +88,12 @@ def test_a_sigkill_at_any_moment_loses_nothing_stored(own_cgroup, tmp_path):
         for _ in range(8):
             with Agent(tmp_path, "--record", recording, interval="10ms") as agent:
                 assert "warning" not in agent.log().split("listening")[0]
-                served = {report["id"]: report for report in agent.kills()}
+                served = {report["id"]: report for report in agent.kills(cgroup)}
                 assert stored.items() <= served.items()
                 programs = programs_of(agent.process.pid)
                 subprocess.run(killer)
-                eventually(lambda: len(agent.kills()) > len(served), "a report")  # noqa: B023
-                stored = {report["id"]: report for report in agent.kills()}
+                eventually(lambda: len(agent.kills(cgroup)) > len(served), "a report")  # noqa: B023
+                stored = {report["id"]: report for report in agent.kills(cgroup)}
                 subprocess.run(killer)
                 time.sleep(rng.uniform(0, 0.02))  # into the writing of its report
                 agent.process.kill()

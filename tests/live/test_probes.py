@@ -2,11 +2,12 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import EXACT_COW, MIB, PAGE, Agent, Puppet, eventually
+from harness import EXACT_COW, MIB, PAGE, PUPPET, TIMEOUT, Agent, Puppet, eventually
 
 SIZE = 64 * MIB
 
@@ -191,15 +192,22 @@ def test_lost_events_are_counted_and_the_table_recovers(cgroup, tmp_path):
         assert agent.metric("lost_events_total", ring="lifecycle") > 0
 
 
-def test_processes_past_the_cap_are_counted_and_watched_once_there_is_room(agent, cgroup, tmp_path):
-    room = len(agent.fresh()["processes"]) + 2  # the machine may be running jobs of its own
-    with Agent(tmp_path, "--max-processes", str(room)) as agent:
-        puppet = Puppet(cgroup, "fork pause end fork pause end pause")
-        pids = {puppet.paused() for _ in range(3)}
+def test_processes_past_the_cap_are_counted_and_watched_once_there_is_room(cgroup, tmp_path):
+    """The agent and the job share a PID namespace, so that no other job takes up the room."""
+    isolated = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child=TERM"]
+    with Agent(tmp_path, "--max-processes=2", prefix=isolated) as agent:
+        outer = agent.process.pid
+        (inner,) = Path(f"/proc/{outer}/task/{outer}/children").read_text().split()
+        inside = ["nsenter", f"--target={inner}", "--pid", "--mount"]
+        script = ["fork", "pause", "end"] * 2 + ["pause"]
+        job = subprocess.Popen([*inside, *cgroup.wrap([PUPPET, *script])], stdout=subprocess.PIPE)
+        pids = {int(job.stdout.readline()) for _ in range(3)}
         watched = agent.pids_in(cgroup)
         assert len(watched) == 2
         assert agent.metric("processes_over_cap") == 1
         assert "--max-processes" in agent.log()
-        (child,) = watched - {puppet.pid}
-        puppet.resume(child)
+        child = max(watched)
+        subprocess.run([*inside, "sh", "-c", f"kill -USR1 {child}"], check=True)
         eventually(lambda: agent.pids_in(cgroup) == pids - {child}, "the waiting process")
+        os.kill(int(inner), signal.SIGTERM)
+        assert agent.process.wait(TIMEOUT) == 0

@@ -47,14 +47,14 @@ def modules_in_load_order(kernel):
     return ordered
 
 
-def make_initramfs(work, guest):
+def make_initramfs(work, guest, script):
     tree = work / "initramfs"
     (tree / "bin").mkdir(parents=True)
     (tree / "modules").mkdir()
     shutil.copy(ARM64 / "root/bin/busybox" if guest.arm64 else need("busybox"), tree / "bin")
     shutil.copy(Path(__file__).with_name("init.sh"), tree / "init")
     (tree / "init").chmod(0o755)
-    (tree / "job.sh").write_text(guest_script(guest))
+    (tree / "job.sh").write_text(script)
     (tree / "checkout").write_text(str(ROOT))
     (tree / "programs").write_text(str(ARM64 / "root") if guest.arm64 else "")
     for i, (name, data) in enumerate(modules_in_load_order(guest.kernel).items()):
@@ -107,7 +107,8 @@ def qemu_command(work, guest):
     options = f"console={console} loglevel=1 panic=-1 mitigations=off oomcast_test_vm"
     options += f" cgroup_v{guest.cgroup_version}"
     image = next(guest.kernel.rglob("vmlinuz*"))
-    return [*command, "-kernel", image, "-initrd", make_initramfs(work, guest), "-append", options]
+    initramfs = make_initramfs(work, guest, guest_script(guest))
+    return [*command, "-kernel", image, "-initrd", initramfs, "-append", options]
 
 
 def boot(guest):

@@ -11,8 +11,9 @@ import subprocess
 from pathlib import Path
 
 from conftest import unavailable
+from downloads import Missing, need, unpacked_kernel
+from guest_machine import Guest, make_initramfs
 from harness import eventually
-from vm import run as vm
 
 HERE = Path(__file__).parent
 KERNEL = "linux-image-cloud-amd64"
@@ -28,7 +29,7 @@ class Machine:
         if inbound:
             self._network += f",hostfwd=tcp:127.0.0.1:{inbound}-:{inbound}"
         if outbound:
-            relay = f"{vm.need('busybox')} nc 127.0.0.1 {outbound[1]}"
+            relay = f"{need('busybox')} nc 127.0.0.1 {outbound[1]}"
             self._network += f",guestfwd=tcp:{outbound[0]}-cmd:{relay}"
         self._running = contextlib.ExitStack()
 
@@ -36,7 +37,7 @@ class Machine:
         with self._running:
             try:
                 self._boot()
-            except vm.Missing as reason:
+            except Missing as reason:
                 unavailable(str(reason))
             self._running = self._running.pop_all()
         return self
@@ -52,15 +53,15 @@ class Machine:
         return process
 
     def _boot(self):
-        work, kernel = self.folder, vm.unpacked_kernel(KERNEL)
+        work, kernel = self.folder, unpacked_kernel(KERNEL)
         job = shlex.join(["exec", "/bin/bash", str(HERE / "guest" / "boot.sh"), str(kernel)])
-        initramfs = vm.make_initramfs(work, kernel, job)
-        files = [vm.need("virtiofsd", "/usr/libexec", "/usr/lib/qemu"), f"--socket-path={work}/fs"]
+        initramfs = make_initramfs(work, Guest(kernel, ()), job)
+        files = [need("virtiofsd", "/usr/libexec", "/usr/lib/qemu"), f"--socket-path={work}/fs"]
         files += ["-o", "source=/", "-o", "sandbox=chroot", "-o", "cache=always"]
         self._spawn(files, "virtiofsd.log")
         eventually((work / "fs").exists, "virtiofsd")
 
-        qemu = [vm.need("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "qemu64", "-smp", "1"]
+        qemu = [need("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "qemu64", "-smp", "1"]
         qemu += ["-m", "4G", "-object", "memory-backend-memfd,id=ram,size=4G,share=on"]
         qemu += ["-numa", "node,memdev=ram", "-chardev", f"socket,id=fs,path={work}/fs"]
         qemu += ["-device", "vhost-user-fs-pci,chardev=fs,tag=host", "-nic", self._network]
@@ -72,7 +73,7 @@ class Machine:
                 image.truncate(2 << 30)
             qemu += ["-drive", f"file={image.name},if=none,format=raw,cache=unsafe,id=d{number}"]
             qemu += ["-device", f"nvme-ns,drive=d{number},nsid={number}"]
-        subprocess.run([vm.need("mkfs.ext4"), "-q", work / "disk1"], check=True)
+        subprocess.run([need("mkfs.ext4"), "-q", work / "disk1"], check=True)
         qemu += ["-display", "none", "-serial", "stdio", "-no-reboot", "-initrd", initramfs]
         qemu += ["-kernel", next(kernel.glob("boot/vmlinuz*"))]
         qemu += ["-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off oomcast_test_vm"]

@@ -70,10 +70,8 @@ def test_churn_and_page_cache_do_not_outrank_a_leak(kind, cgroup):
     tuning = ["env", "MALLOC_MMAP_THRESHOLD_=65536"] if kind == "churn_then_leak" else []
     cgroup.set_limit(1000 * MIB)
     found = blame_all_steps(cgroup, *tuning, DEBIAN, LEAKS, kind, 80)
-    # By size, since the line that uses the holder is listed first whatever its size.
-    largest = max(found["blame"], key=lambda line: line["bytes"])
-    assert place(largest) == tagged(kind)
-    assert largest["bytes"] == pytest.approx(80 * MIB, rel=0.35), found["stacks"]
+    assert place(found["blame"][0]) == tagged(kind)
+    assert found["blame"][0]["bytes"] == pytest.approx(80 * MIB, rel=0.35), found["stacks"]
     assert found["stacks"]["bytes"] < 120 * MIB
 
 
