@@ -7,10 +7,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-MOST_FILES = 8
+MOST_FILES = 16
 LOCAL_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 # clang-format starts each declaration of a namespace in the first column.
 DECLARED = re.compile(r"^(?:struct|class|using) (\w+)|^\w[^(={;\n]*?(\w+) ?[(={;]", re.MULTILINE)
+STANDS_ALONE = re.compile(r'^(#define|int main|extern "C"|using namespace)', re.MULTILINE)
 NOT_CODE = re.compile(r'//.*|"(?:[^"\\\n]|\\.)*"')
 UNQUALIFIED = re.compile(r"(?<![\w.])(?<!->)(?<!::)\w+")
 
@@ -26,11 +27,11 @@ class Source:
     def read(path: Path) -> "Source":
         text = path.read_text()
         local = {a or b for part in LOCAL_PART.findall(text) for a, b in DECLARED.findall(part)}
-        alone = re.search(r"^(#define|int main|using namespace)", text, re.MULTILINE) is not None
+        alone = STANDS_ALONE.search(text) is not None
         return Source(path, local, set(UNQUALIFIED.findall(NOT_CODE.sub("", text))), alone)
 
     def may_join(self, other: "Source") -> bool:
-        apart = self.alone or other.alone or self.path.parent != other.path.parent
+        apart = self.alone or other.alone or self.path.parts[0] != other.path.parts[0]
         return not (apart or self.local & other.words or other.local & self.words)
 
 
