@@ -22,29 +22,6 @@ build() {
   cmake --build "$1" --target "$2" --parallel "$(nproc)"
 }
 
-background_pids=()
-background_logs=()
-
-# Usage: in_background NICENESS COMMAND... Its output is kept for finish_background.
-in_background() {
-  local log
-  log=$(mktemp)
-  (renice -n "$1" -p "$BASHPID" >/dev/null || true; "${@:2}") >"$log" 2>&1 </dev/null &
-  background_pids+=($!)
-  background_logs+=("$log")
-}
-
-# Fails if any of them did.
-finish_background() {
-  local i status=0
-  for i in "${!background_pids[@]}"; do
-    wait "${background_pids[i]}" || status=$?
-    cat "${background_logs[i]}"
-    rm "${background_logs[i]}"
-  done
-  return "$status"
-}
-
 # $PYTHON if that is set, else whichever python has the newest torch.
 newest_torch_python() {
   local python candidates=(python3 python "$PWD/.tools/torch/bin/python" /usr/bin/python3)
