@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,8 +13,8 @@ from typing import Any
 import torch
 
 PARTIAL = ".oomcast-partial"
-# A folder with one of these in it is a checkpoint of FSDP, DeepSpeed or the Hugging Face Trainer.
-_FOLDER_MARKS = ("meta.pt", "latest", "trainer_state.json", "training_args.bin")
+# All that Lightning writes into a checkpoint's folder, with FSDP or with DeepSpeed.
+_LIGHTNING_ENTRY = re.compile(r"meta\.pt|\.metadata|.*\.distcp|latest|checkpoint|zero_to_fp32\.py")
 _FILE_MARKS = (b"PK", b"\x80")  # torch.save writes a zip archive or a pickle
 
 
@@ -55,7 +56,12 @@ def is_in_memory(path: str) -> bool:
 
 
 def is_checkpoint_folder(path: str) -> bool:
-    return any(Path(path, mark).exists() for mark in _FOLDER_MARKS)
+    """A folder of many checkpoints can hold `latest` or the Trainer's files too, and is none."""
+    names = os.listdir(path)
+    if re.fullmatch(r"checkpoint-\d+", os.path.basename(path)):
+        return "trainer_state.json" in names or "training_args.bin" in names
+    has_mark = "meta.pt" in names or "latest" in names
+    return has_mark and all(map(_LIGHTNING_ENTRY.fullmatch, names))
 
 
 def check_replaceable(path: str) -> None:

@@ -131,6 +131,8 @@ def a_save_that_cannot_fit_on_one_node_is_not_begun_on_any():
 def nothing_but_a_checkpoint_is_replaced():
     Path("runs").mkdir()
     Path("runs/notes").write_text("mine")
+    for name in ("latest", "meta.pt", "trainer_state.json"):
+        Path("runs", name).touch()
     fit(path="runs")
     fit(path="runs/notes")
     assert step_in("runs/oomcast.ckpt") == 3 and Path("runs/notes").read_text() == "mine"
