@@ -16,8 +16,9 @@ _SPARE_SECONDS = 5
 
 
 def say(text: str) -> None:
+    """The line is one write, so that another rank's output cannot land inside it."""
     with contextlib.suppress(OSError, ValueError):
-        print(f"\noomcast: {text}", file=sys.stderr, flush=True)
+        print(f"\noomcast: {text}\n", end="", file=sys.stderr, flush=True)
 
 
 def fits(now: Status | None, need: float) -> bool:

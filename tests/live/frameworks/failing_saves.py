@@ -209,4 +209,4 @@ if __name__ == "__main__":
         os.chdir(top / case)
         _rescue.status = alarmed
         globals()[case]()
-        print("passed", case, flush=True)
+        os.write(1, f"passed {case}\n".encode())  # print writes in pieces, and ranks mix those
