@@ -3,7 +3,6 @@ project(oomcast VERSION 0.1.0 LANGUAGES CXX)
 
 option(OOMCAST_TESTS "Build the unit tests and the live tests' helper" OFF)
 option(OOMCAST_WERROR "Treat compiler warnings as errors" OFF)
-option(OOMCAST_PRECOMPILE "Precompile the standard headers, for a quicker first build" OFF)
 set(OOMCAST_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -53,17 +52,6 @@ function(oomcast_library name folder)
   set_property(GLOBAL APPEND PROPERTY oomcast_objects $<TARGET_OBJECTS:oomcast_${name}>)
   oomcast_expose(oomcast_${name} PUBLIC ${folder})
   target_link_libraries(oomcast_${name} ${ARGN})
-  oomcast_precompile(oomcast_${name})
-endfunction()
-
-function(oomcast_precompile target)
-  get_target_property(sources ${target} SOURCES)
-  list(FILTER sources INCLUDE REGEX "[.]cpp$")
-  list(LENGTH sources count)
-  if(OOMCAST_PRECOMPILE AND count GREATER 7) # with fewer files it costs more than it saves
-    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <cmath> <filesystem>
-                              <functional> <map> <memory> <optional> <set> <span> <string> <vector>)
-  endif()
 endfunction()
 
 function(oomcast_expose target scope folder)

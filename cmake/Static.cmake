@@ -7,6 +7,9 @@
 set(left_out agent/cli/agent.cpp agent/net/http_client agent/sources/kubernetes/ exporters/http/
              exporters/prometheus/)
 list(JOIN left_out | left_out)
+file(GLOB_RECURSE left_out_sources RELATIVE ${PROJECT_SOURCE_DIR} agent/*.cpp exporters/*.cpp)
+list(FILTER left_out_sources INCLUDE REGEX "^(${left_out})")
+set_source_files_properties(${left_out_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 get_property(objects GLOBAL PROPERTY oomcast_objects)
 list(TRANSFORM objects REPLACE ".+" "$<FILTER:\\0,EXCLUDE,[.]dir/([.]/)?(${left_out})>")
 

@@ -3,8 +3,8 @@ find_package(doctest REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_sources})
 target_link_libraries(unit_tests PRIVATE oomcast_cli oomcast_skeleton doctest::doctest)
+set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(unit_tests PRIVATE -O0) # for build time; what they test stays optimised
-oomcast_precompile(unit_tests)
 target_compile_definitions(unit_tests PRIVATE FORMAT_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/data/formats")
 # The unit tests simulate days of samples, which takes over a minute if the analysis is at -O0.
 target_compile_options(oomcast_analysis PRIVATE $<$<CONFIG:Dev>:-O2>)

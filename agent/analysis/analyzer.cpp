@@ -18,7 +18,7 @@ constexpr int64_t kKeepKillCountersNs = 3600 * kSecond;
 constexpr int64_t kKeepVictimsNs = 60 * kSecond;
 // A kill can empty a domain a sample before its event is read.
 constexpr double kKeepDomainsSeconds = 10;
-constexpr size_t kMostEnded = 1024;
+constexpr size_t kMostEndedProcesses = 1024;
 constexpr size_t kMostWorkloads = 4096;
 
 // A trainer, a launcher, or the top of a matched tree.
@@ -274,7 +274,8 @@ void Analyzer::forget_the_old() {
   std::erase_if(ended_, [&](const ProcessState& process) {
     return time_ns_ - process.sample.end_ns.value_or(0) > keep_ended_ns_;
   });
-  if (ended_.size() > kMostEnded) ended_.erase(ended_.begin(), ended_.end() - kMostEnded);
+  if (ended_.size() > kMostEndedProcesses)
+    ended_.erase(ended_.begin(), ended_.end() - kMostEndedProcesses);
   std::erase_if(victims_, [&](const auto& v) { return time_ns_ - v.second > kKeepVictimsNs; });
   std::erase_if(domain_tracks_, [&](const auto& entry) {
     return to_seconds(time_ns_) - entry.second.points().back().t > kKeepDomainsSeconds;

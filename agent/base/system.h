@@ -18,6 +18,10 @@ inline int64_t monotonic_ns() {
   return clock_ns(CLOCK_MONOTONIC);
 }
 
+inline double monotonic_seconds() {
+  return static_cast<double>(monotonic_ns()) / 1e9;
+}
+
 inline int64_t page_size() {
   static const int64_t kSize = sysconf(_SC_PAGESIZE);
   return kSize;

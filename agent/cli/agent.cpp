@@ -25,7 +25,8 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes = R"(Durations read as 250ms, 5s, 10m or 2h, and sizes as 512M or 2G.
+constexpr const char* kAgentNotes =
+    R"(Durations read as 250ms, 5s, 10m or 2h, and sizes as 512M or 2G.
 
 Examples:
   sudo oomcast agent
@@ -219,7 +220,7 @@ Subcommand agent_command() {
   return {
       .name = "agent",
       .summary = "Watch this node's jobs and serve forecasts",
-      .notes = kNotes,
+      .notes = kAgentNotes,
       .flags = with_notify_flags(
           {listen_flag(o.listen),
            pem_flag("--tls-cert", o.secrets.certificate, "Serve HTTPS with this certificate chain"),

@@ -5,7 +5,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes =
+constexpr const char* kBlameNotes =
     R"(The process is not stopped or changed. Its descendants are included. Ctrl-C ends
 the look early, with its result. For CPython 3.10 to 3.14. Holders need no root
 for your own processes; lines do.
@@ -31,7 +31,7 @@ Subcommand blame_command() {
   return {
       .name = "blame",
       .summary = "Name the Python objects and lines that a running job grows from",
-      .notes = kNotes,
+      .notes = kBlameNotes,
       .flags = {pid_flag(o.pid),
                 duration_flag("--duration", o.duration, "100ms", "1d", "For how long to sample"),
                 switch_flag("--workload", o.workload, "Include every process of its PyTorch job"),

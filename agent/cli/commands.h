@@ -16,8 +16,10 @@ Subcommand report_command();
 Subcommand forecast_command();
 Subcommand blame_command();
 
-// --agent, which `top` and `jobs` share.
+// The flags for reading from an agent, which `top` and `jobs` share.
 Flag agent_flag(std::string& url);
+Flag agent_token_flag(std::string& token);
+Flag agent_authority_flag(std::string& ca_file);
 
 // These two read `all` when they run.
 Subcommand completion_command(const std::vector<Subcommand>& all);

@@ -10,7 +10,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes =
+constexpr const char* kDoctorNotes =
     R"(Run it where the job will run: a login node has other limits than a Slurm job.
 It exits with 1 only if oomcast cannot work here at all.
 
@@ -31,7 +31,7 @@ Subcommand doctor_command() {
   };
   return {.name = "doctor",
           .summary = "Check what oomcast can see on this machine, and say how to fix the rest",
-          .notes = kNotes,
+          .notes = kDoctorNotes,
           .flags = {switch_flag("--json", json, "Print the findings as JSON"),
                     switch_flag("--verbose", verbose, "List each probe and its kernel hooks too")},
           .run = run};

@@ -10,7 +10,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes =
+constexpr const char* kForecastNotes =
     R"(It needs --limit. It reads CSV, JSON lines, W&B system metrics, Ray's progress.csv and
 result.json, MLflow metric files, mprof files and the JSON of a Prometheus range query, of up to
 1 GiB and 5 million rows. The plainest file is CSV with the header seconds,bytes.
@@ -19,8 +19,6 @@ Examples:
   oomcast forecast memory.csv --limit 64G
   oomcast forecast progress.csv --limit 95%
   oomcast forecast log.csv --limit 16G --column rss --unit KiB --each)";
-
-constexpr int kBadUsage = 2;
 
 struct ForecastOptions {
   std::string file;
@@ -53,7 +51,7 @@ Subcommand forecast_command() {
   static ForecastOptions o;
   return {.name = "forecast",
           .summary = "Forecast from a memory curve that another tool logged",
-          .notes = kNotes,
+          .notes = kForecastNotes,
           .flags = with_curve_flags(
               {text_flag("FILE", "FILE", o.file, "The log, or - for standard input"),
                switch_flag("--json", o.json, "Print the answer as one JSON object"),

@@ -15,7 +15,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes =
+constexpr const char* kJobsNotes =
     R"(Root reads every job that this node's agent has stored, whether or not the agent is
 running. Other users get their own jobs from the agent at 127.0.0.1:9787.
 PEAK is the memory that the job could not do without. SUMMED RSS is what sacct shows.
@@ -86,12 +86,10 @@ Subcommand jobs_command(HttpClient http_client) {
   static JobsOptions o{.http_client = http_client};
   return {.name = "jobs",
           .summary = "List what finished jobs used, and what they should ask for",
-          .notes = kNotes,
+          .notes = kJobsNotes,
           .flags = {text_flag("--state-dir", "DIR", o.state_dir, "The agent's state directory"),
-                    excluding("--state-dir", agent_flag(o.agent)),
-                    token_file_flag(o.access.token, "Send the token in this file to the agent"),
-                    text_flag("--ca-file", "FILE", o.access.ca_file,
-                              "Trust this authority for an agent at an https URL"),
+                    excluding("--state-dir", agent_flag(o.agent)), agent_token_flag(o.access.token),
+                    agent_authority_flag(o.access.ca_file),
                     text_flag("--job", "NAME", o.job,
                               "Sum up the last job with this Slurm id, pod name or workload name"),
                     switch_flag("--json", o.json, "Print the jobs as a JSON list")},

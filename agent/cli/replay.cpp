@@ -7,7 +7,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes = R"(Examples:
+constexpr const char* kReplayNotes = R"(Examples:
   oomcast replay node.oomcast
   oomcast replay --json node.oomcast | jq '.domains[].forecast'
   oomcast replay --kills node.oomcast)";
@@ -39,7 +39,7 @@ Subcommand replay_command() {
       excluding("--json", switch_flag("--kills", o.kills, "Print the kill reports, one a line"));
   return {.name = "replay",
           .summary = "Run the analysis again on a recording",
-          .notes = kNotes,
+          .notes = kReplayNotes,
           .flags = {text_flag("FILE", "FILE", o.file, "A file written by --record"),
                     switch_flag("--json", o.json, "Print the status at each sample, one a line"),
                     kills},

@@ -5,7 +5,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes =
+constexpr const char* kReportNotes =
     R"(The page needs no network, and holds process names and cgroup paths. With --limit, FILE is a
 memory curve that another tool logged, as for `oomcast forecast`.
 
@@ -22,7 +22,7 @@ Subcommand report_command() {
   return {
       .name = "report",
       .summary = "Make one HTML page from a recording, a kill report or a logged curve",
-      .notes = kNotes,
+      .notes = kReportNotes,
       .flags = with_curve_flags(
           {text_flag("FILE", "FILE", o.file,
                      "A recording or a folder of them, kill reports, or a logged curve"),

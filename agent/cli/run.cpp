@@ -17,7 +17,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes = R"(Usage in full: oomcast run [FLAGS] -- COMMAND [ARGUMENT...]
+constexpr const char* kRunNotes = R"(Usage in full: oomcast run [FLAGS] -- COMMAND [ARGUMENT...]
 
 The command's streams, signals and exit status pass through. No root is needed.
 Sizes read as 512M, 64GB or 1.5Gi, all in powers of 1024. A FILE can be a folder,
@@ -98,7 +98,7 @@ Subcommand run_command(HttpClient webhook_client) {
   static RunOptions o{.webhook_client = webhook_client};
   return {.name = "run",
           .summary = "Run a command, warn before it is OOM-killed, and sum up its memory",
-          .notes = kNotes,
+          .notes = kRunNotes,
           .flags = with_notify_flags(
               {size_flag("--memory-limit", o.memory_limit,
                          "Enforce this limit if allowed, else only forecast against it"),

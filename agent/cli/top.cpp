@@ -5,7 +5,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes =
+constexpr const char* kTopNotes =
     R"(It uses the agent at 127.0.0.1:9787 if one answers, and else samples by itself.
 The agent shows root every job, and other users their own.
 Into a pipe or on a dumb terminal it prints once.
@@ -30,16 +30,23 @@ Flag agent_flag(std::string& url) {
           }};
 }
 
+Flag agent_token_flag(std::string& token) {
+  return token_file_flag(token, "Send the token in this file to the agent");
+}
+
+Flag agent_authority_flag(std::string& ca_file) {
+  return text_flag("--ca-file", "FILE", ca_file,
+                   "Trust this authority for an agent at an https URL");
+}
+
 Subcommand top_command(HttpClient http_client) {
   static TopOptions o{.http_client = http_client};
   return {
       .name = "top",
       .summary = "Show jobs, headroom, countdowns and causes, live",
-      .notes = kNotes,
-      .flags = {agent_flag(o.agent),
-                token_file_flag(o.access.token, "Send the token in this file to the agent"),
-                text_flag("--ca-file", "FILE", o.access.ca_file,
-                          "Trust this authority for an agent at an https URL"),
+      .notes = kTopNotes,
+      .flags = {agent_flag(o.agent), agent_token_flag(o.access.token),
+                agent_authority_flag(o.access.ca_file),
                 excluding("--agent", switch_flag("--standalone", o.standalone,
                                                  "Sample this node, and ask no agent")),
                 excluding("--agent",

@@ -17,7 +17,7 @@ constexpr int64_t kAmpleRoom = int64_t{4} << 30;  // loading takes under 1% of t
 constexpr int64_t kLeastRoom = int64_t{128} << 20;
 
 // The least that is left under any limit at or above the cgroup, up to kAmpleRoom.
-int64_t room_in(const MemoryMount& mount, const std::string& cgroup) {
+int64_t least_room_above(const MemoryMount& mount, const std::string& cgroup) {
   int64_t room = kAmpleRoom;
   for (std::string level = cgroup;; level = parent_cgroup(level)) {
     const auto domain = read_cgroup(mount, level.empty() ? "/" : level, {}).value_or(std::nullopt);
@@ -33,12 +33,12 @@ LoadingRoom::LoadingRoom() {
   const std::string own = own_cgroup();
   const auto own_folder = mount ? mount->folder_of(own) : std::nullopt;
   if (!mount || !own_folder) return;
-  const int64_t room = room_in(*mount, own);
+  const int64_t room = least_room_above(*mount, own);
   // On cgroup v2, only the root can hold a process as well as children with limits.
   for (std::string level = own; room < kAmpleRoom && !level.empty();) {
     level = parent_cgroup(level);
     const auto folder = mount->folder_of(level.empty() ? "/" : level);
-    if (folder && room_in(*mount, level) == kAmpleRoom && enter_cgroup(*folder)) {
+    if (folder && least_room_above(*mount, level) == kAmpleRoom && enter_cgroup(*folder)) {
       own_folder_ = *own_folder;
       return;
     }

@@ -60,4 +60,13 @@ CgroupIds ids_in_cgroup(std::string_view path) {
   return ids;
 }
 
+const CgroupIds& CgroupIdTable::add(const std::string& path, CgroupIdTable& known) {
+  const auto [entry, is_new] = by_path.try_emplace(path);
+  if (is_new) {
+    auto old = known.by_path.extract(path);
+    entry->second = old ? std::move(old.mapped()) : ids_in_cgroup(path);
+  }
+  return entry->second;
+}
+
 }  // namespace oomcast

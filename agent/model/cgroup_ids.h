@@ -24,6 +24,7 @@ struct CgroupIds {
   }
 };
 
+// Knows containerd, CRI-O, Docker and Podman under either cgroup driver, and Slurm on v1 and v2.
 CgroupIds ids_in_cgroup(std::string_view path);
 
 struct CgroupIdTable {
@@ -34,6 +35,9 @@ struct CgroupIdTable {
     const auto found = by_path.find(path);
     return found == by_path.end() ? none : found->second;
   }
+
+  // Moves the path's entry over from `known`, and parses the path only if that has none.
+  const CgroupIds& add(const std::string& path, CgroupIdTable& known);
 };
 
 }  // namespace oomcast

@@ -3,7 +3,7 @@
 namespace oomcast {
 namespace {
 
-constexpr int64_t kSaveEveryNs = 30'000'000'000;
+constexpr int64_t kSaveJobsEveryNs = 30'000'000'000;
 
 SavedJobs stored_jobs(const StateDir& dir) {
   auto jobs = load_jobs(dir.root());
@@ -35,7 +35,7 @@ void JobKeeper::add(const Snapshot& snapshot, const NodeState& state) {
   const bool changed = ledger_.add(snapshot, state);
   if (changed) publish();
   if (saved_ns_ == 0) saved_ns_ = state.time_ns;
-  if (!changed && state.time_ns - saved_ns_ < kSaveEveryNs) return;
+  if (!changed && state.time_ns - saved_ns_ < kSaveJobsEveryNs) return;
   saved_ns_ = state.time_ns;
   save();
 }

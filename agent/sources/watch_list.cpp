@@ -132,7 +132,7 @@ void WatchList::note_step_daemon(Entry& entry, const Entry& parent) const {
 
 // With `below`, all that is watched is the caller's own job, whose environment is believed.
 void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapshot) {
-  auto known = std::exchange(cgroup_ids_.by_path, {});
+  CgroupIdTable known = std::exchange(cgroup_ids_, {});
   std::vector<Entry*> watched;
   std::vector<SlurmClaim> claims;
   bool slurmd_runs = false;
@@ -140,13 +140,9 @@ void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapsho
     const ProcessSample& sample = entry->task.sample;
     slurmd_runs = slurmd_runs || is_roots(sample, "slurmd");
     if (!entry->watched) continue;
-    const auto [ids, is_new] = cgroup_ids_.by_path.try_emplace(sample.cgroup);
-    if (is_new) {
-      auto old = known.extract(sample.cgroup);
-      ids->second = old ? std::move(old.mapped()) : ids_in_cgroup(sample.cgroup);
-    }
     watched.push_back(entry);
-    claims.push_back({&sample, &ids->second, entry->step_daemons_job});
+    if (options_.below == 0)
+      claims.push_back({&sample, &cgroup_ids_.add(sample.cgroup, known), entry->step_daemons_job});
   }
   const std::vector<std::string> jobs = settle_slurm_jobs(claims, slurmd_runs);
   snapshot.processes.reserve(watched.size());

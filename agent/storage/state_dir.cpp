@@ -58,7 +58,7 @@ Result<T> load_value(const fs::path& path, const FileFormat& format) {
   return value;
 }
 
-fs::path set_aside(const fs::path& path) {
+fs::path set_aside_unreadable(const fs::path& path) {
   fs::path aside = path.string() + ".unreadable";
   std::error_code ignored;
   fs::rename(path, aside, ignored);
@@ -171,11 +171,11 @@ Result<> StateDir::save_jobs(const SavedJobs& jobs) const {
 }
 
 fs::path StateDir::set_history_aside() const {
-  return set_aside(root_ / kHistory);
+  return set_aside_unreadable(root_ / kHistory);
 }
 
 fs::path StateDir::set_jobs_aside() const {
-  return set_aside(root_ / kJobs);
+  return set_aside_unreadable(root_ / kJobs);
 }
 
 }  // namespace oomcast

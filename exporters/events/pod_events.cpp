@@ -17,7 +17,7 @@ constexpr Budget kPerPod{6, 300};
 constexpr Budget kPerNode{100, 2};
 
 constexpr double kRenewAfter = 3000;  // the API server drops an Event after an hour
-constexpr double kShortestReminder = 60;
+constexpr double kShortestEventReminder = 60;
 constexpr size_t kLongestMessage = 1024;
 
 // Inside a pod, its cgroup's long path tells the reader nothing.
@@ -136,7 +136,8 @@ std::map<std::string, EventPlanner::Alarmed> EventPlanner::alarmed_pods(
 void EventPlanner::plan_warning(const std::string& pod, const Alarmed& alarmed,
                                 const NodeState& state) {
   const DomainState domain = as_told_to(pod, *alarmed.domain, state.processes, ids_);
-  const Warned fresh{alarmed.cgroup, domain_key(domain.sample), {domain, 0.25, kShortestReminder}};
+  const Warned fresh{
+      alarmed.cgroup, domain_key(domain.sample), {domain, 0.25, kShortestEventReminder}};
   const auto [entry, is_new] = warned_.try_emplace(pod, fresh);
   Warned& warned = entry->second;
   if (!is_new && now_ - warned.announcement.time() > kRenewAfter) warned = fresh;

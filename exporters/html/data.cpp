@@ -17,7 +17,7 @@ namespace {
 using Json = nlohmann::json;
 
 // In the whole page, this many slots get a line in the charts, and this many kills a history.
-constexpr size_t kMostLines = 400;
+constexpr size_t kMostChartLines = 400;
 constexpr int kMostHistories = 32;
 constexpr size_t kMostVictims = 32;  // listed by name for one kill
 
@@ -172,7 +172,7 @@ const Blame* blame_of(const DomainSummary& summary) {
 
 // How many more chart lines and kill histories the page has room for.
 struct SizeBudget {
-  size_t lines = kMostLines;
+  size_t lines = kMostChartLines;
   int histories = kMostHistories;
 };
 

@@ -20,7 +20,8 @@ constexpr const char* kRoutes =
 std::string json_list(const ReportTexts& reports, std::optional<uint32_t> only_user) {
   std::string list = "[";
   for (const auto& [id, text] : reports) {
-    const std::string shown = only_user ? kill_report_for_user(*text, *only_user) : *text;
+    const std::string filtered = only_user ? kill_report_for_user(*text, *only_user) : "";
+    const std::string& shown = only_user ? filtered : *text;
     if (list.size() > 1 && !shown.empty()) list += ',';
     list += shown;
   }
@@ -103,11 +104,8 @@ Response Api::handle(std::string_view path, std::optional<uint32_t> only_user) c
   if (path == "/") return {.body = kRoutes};
   if (path == "/api/v1/kills")
     return {.content_type = kJson, .body = json_list(*view.reports, only_user)};
-  if (path == "/api/v1/jobs") {
-    std::vector<JobRecord> jobs = *view.jobs;
-    std::erase_if(jobs, [&](const JobRecord& job) { return only_user && job.uid != only_user; });
-    return {.content_type = kJson, .body = jobs_json(jobs) + "\n"};
-  }
+  if (path == "/api/v1/jobs")
+    return {.content_type = kJson, .body = jobs_json(*view.jobs, only_user) + "\n"};
   const bool is_check = path == "/healthz" || path == "/readyz";
   if (!is_check && path != "/metrics" && path != "/api/v1/status") {
     return {.status = 404, .body = fmt::format("no such route; there are:\n{}", kRoutes)};

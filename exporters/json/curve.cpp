@@ -11,35 +11,36 @@
 namespace oomcast {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-Json rounded(std::optional<double> value) {
-  return value ? Json(std::round(*value * 1000) / 1000) : Json();
+OrderedJson rounded(std::optional<double> value) {
+  return value ? OrderedJson(std::round(*value * 1000) / 1000) : OrderedJson();
 }
 
-Json row_of(const CurvePoint& point, const Forecast& forecast) {
+OrderedJson row_of(const CurvePoint& point, const Forecast& forecast) {
   const std::optional<Countdown>& kill = forecast.kill;
   return {{"seconds", rounded(point.seconds)},
           {"outlook", name_of(forecast.outlook)},
           {"alarm", forecast.alarm},
-          {"seconds_to_kill", kill ? rounded(kill->seconds) : Json()},
-          {"earliest_seconds", kill ? rounded(kill->earliest) : Json()},
-          {"latest_seconds", kill ? rounded(kill->latest) : Json()}};
+          {"seconds_to_kill", kill ? rounded(kill->seconds) : OrderedJson()},
+          {"earliest_seconds", kill ? rounded(kill->earliest) : OrderedJson()},
+          {"latest_seconds", kill ? rounded(kill->latest) : OrderedJson()}};
 }
 
 // Of a curve in percent, the sizes in bytes are unknown, and the other way round.
-void add_sizes(Json& out, const CurveSummary& curve) {
+void add_sizes(OrderedJson& out, const CurveSummary& curve) {
   const bool in_percent = curve.origin.in_percent;
   const auto add = [&](const std::string& name, double bytes) {
-    out[name + "_bytes"] = in_percent ? Json() : Json(std::llround(bytes));
-    out[name + "_percent"] = in_percent ? rounded(bytes / kBytesPerPercent) : Json();
+    out[name + "_bytes"] = in_percent ? OrderedJson() : OrderedJson(std::llround(bytes));
+    out[name + "_percent"] = in_percent ? rounded(bytes / kBytesPerPercent) : OrderedJson();
   };
   add("limit", static_cast<double>(curve.limit));
   add("last", curve.last.bytes);
   add("peak", curve.peak.bytes);
   const double rate = curve.forecast.bytes_per_second;
-  out["growth_bytes_per_second"] = in_percent ? Json() : rounded(rate);
-  out["growth_percent_per_hour"] = in_percent ? rounded(rate * 3600 / kBytesPerPercent) : Json();
+  out["growth_bytes_per_second"] = in_percent ? OrderedJson() : rounded(rate);
+  out["growth_percent_per_hour"] =
+      in_percent ? rounded(rate * 3600 / kBytesPerPercent) : OrderedJson();
 }
 
 }  // namespace
@@ -49,17 +50,17 @@ std::string curve_row_json(const CurvePoint& point, const Forecast& forecast) {
 }
 
 std::string curve_json(const CurveSummary& curve) {
-  Json out{{"schema", kJsonSchema}};
+  OrderedJson out{{"schema", kJsonSchema}};
   out.update(row_of(curve.last, curve.forecast));
   add_sizes(out, curve);
   out["peak_at_seconds"] = rounded(curve.peak.seconds);
   out["limit_reached_at_seconds"] = rounded(curve.reached_at);
   const std::optional<AlarmSpan>& alarm = curve.alarm;
-  out["alarm_raised_at_seconds"] = alarm ? rounded(alarm->from) : Json();
-  out["alarm_ended_at_seconds"] = alarm ? rounded(alarm->until) : Json();
+  out["alarm_raised_at_seconds"] = alarm ? rounded(alarm->from) : OrderedJson();
+  out["alarm_ended_at_seconds"] = alarm ? rounded(alarm->until) : OrderedJson();
   out["alarm_lead_seconds"] =
       alarm && !alarm->until ? rounded(curve.reached_at.value_or(curve.last.seconds) - alarm->from)
-                             : Json();
+                             : OrderedJson();
   const CurveWords words = curve_words(curve);
   out["text"] = words.headline + ". " + words.summary;
 
@@ -71,7 +72,8 @@ std::string curve_json(const CurveSummary& curve) {
       {"unit", origin.unit},
       {"time_column", printable(origin.time_column)},
       {"time_unit", origin.time_unit},
-      {"began", origin.began_unix_ns ? Json(format_rfc3339(*origin.began_unix_ns)) : Json()},
+      {"began",
+       origin.began_unix_ns ? OrderedJson(format_rfc3339(*origin.began_unix_ns)) : OrderedJson()},
       {"notes", origin.notes}};
   return out.dump();
 }

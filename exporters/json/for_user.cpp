@@ -10,7 +10,7 @@
 namespace oomcast {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::array kPlacement{"namespace", "pod", "container", "hpc_job", "hpc_step"};
 
@@ -18,33 +18,33 @@ constexpr std::array kPlacement{"namespace", "pod", "container", "hpc_job", "hpc
 class Filter {
  public:
   // `document` lists the user's processes under "processes".
-  Filter(const Json& document, uint32_t uid) : uid_(uid) {
-    for (const Json& process : document.at("processes")) {
+  Filter(const OrderedJson& document, uint32_t uid) : uid_(uid) {
+    for (const OrderedJson& process : document.at("processes")) {
       if (is_foreign(process)) continue;
-      Json workload = Json::array({process.at("workload")});
+      OrderedJson workload = OrderedJson::array({process.at("workload")});
       for (const char* key : kPlacement) workload.push_back(process.at(key));
       own_workloads_.insert(std::move(workload));
     }
   }
 
-  [[nodiscard]] bool is_foreign(const Json& process) const {
-    return process.is_object() && process.value("uid", Json()) != uid_;
+  [[nodiscard]] bool is_foreign(const OrderedJson& process) const {
+    return process.is_object() && process.value("uid", OrderedJson()) != uid_;
   }
 
   // Returns whether there were any.
-  bool remove_foreign(Json& processes) const {
-    return std::erase_if(processes.get_ref<Json::array_t&>(),
-                         [&](const Json& process) { return is_foreign(process); }) > 0;
+  bool remove_foreign(OrderedJson& processes) const {
+    return std::erase_if(processes.get_ref<OrderedJson::array_t&>(),
+                         [&](const OrderedJson& process) { return is_foreign(process); }) > 0;
   }
 
   // Returns whether its diagnosis is about the user's jobs, and so stays.
-  bool cut_domain(Json& domain) const {
+  bool cut_domain(OrderedJson& domain) const {
     const bool is_shared = remove_foreign_workloads(domain);
-    Json& forecast = domain.at("forecast");
+    OrderedJson& forecast = domain.at("forecast");
     if (is_foreign(forecast.at("victim"))) forecast["victim"] = forecast["victim_pid"] = nullptr;
-    Json& diagnosis = domain.at("diagnosis");
+    OrderedJson& diagnosis = domain.at("diagnosis");
     remove_foreign(diagnosis.at("top_growers"));
-    const Json& culprit = diagnosis.at("culprit");
+    const OrderedJson& culprit = diagnosis.at("culprit");
     if (!remove_foreign(diagnosis.at("holders")) &&
         (culprit.is_null() ? !is_shared : !is_foreign(culprit)))
       return true;
@@ -52,17 +52,18 @@ class Filter {
                        .evidence = {{.text = "Other users' processes share this limit, and only "
                                              "root is shown what they do."}}};
     if (diagnosis.at("cause") == name_of(Cause::none)) withheld = {};
-    diagnosis = Json::parse(diagnosis_json(withheld));
+    diagnosis = OrderedJson::parse(diagnosis_json(withheld));
     return false;
   }
 
  private:
   // Two users can have workloads of one name, so each of the user's own accounts for one entry.
-  bool remove_foreign_workloads(Json& domain) const {
-    std::multiset<Json> own_names;
-    for (const Json& workload : own_workloads_) own_names.insert(workload.front());
-    auto& names = domain.at("workloads").get_ref<Json::array_t&>();
-    if (std::erase_if(names, [&](const Json& name) { return !own_names.extract(name); }) == 0)
+  bool remove_foreign_workloads(OrderedJson& domain) const {
+    std::multiset<OrderedJson> own_names;
+    for (const OrderedJson& workload : own_workloads_) own_names.insert(workload.front());
+    auto& names = domain.at("workloads").get_ref<OrderedJson::array_t&>();
+    if (std::erase_if(names, [&](const OrderedJson& name) { return !own_names.extract(name); }) ==
+        0)
       return false;
     if (names.empty()) {
       for (const char* key : kPlacement) domain[key] = nullptr;
@@ -71,7 +72,7 @@ class Filter {
   }
 
   uint32_t uid_;
-  std::set<Json> own_workloads_;
+  std::set<OrderedJson> own_workloads_;
 };
 
 }  // namespace
@@ -86,9 +87,9 @@ std::string status_for_user(const NodeState& state, uint32_t uid) {
            std::ranges::any_of(own.processes,
                                [&](auto& p) { return contains(domain.sample, p.sample); });
   });
-  Json status = Json::parse(status_json(own));
+  OrderedJson status = OrderedJson::parse(status_json(own));
   const Filter filter(status, uid);
-  for (Json& domain : status.at("domains")) filter.cut_domain(domain);
+  for (OrderedJson& domain : status.at("domains")) filter.cut_domain(domain);
   return status.dump();
 }
 
@@ -96,19 +97,19 @@ std::string status_for_user(const NodeState& state, uint32_t uid) {
 // it.
 std::string kill_report_for_user(std::string_view report, uint32_t uid) try {
   if (!has_substring(report, "\"uid\":" + std::to_string(uid) + ",")) return "";
-  Json kill = Json::parse(report);
+  OrderedJson kill = OrderedJson::parse(report);
   if (kill.at("victim").at("uid") != uid) return "";
   const Filter filter(kill, uid);
   filter.remove_foreign(kill.at("victims"));
   filter.remove_foreign(kill.at("processes"));
-  if (Json& domain = kill.at("domain"); !domain.is_null() && !filter.cut_domain(domain)) {
+  if (OrderedJson& domain = kill.at("domain"); !domain.is_null() && !filter.cut_domain(domain)) {
     kill["culprit"] = nullptr;
-    kill["holders"] = Json::array();
+    kill["holders"] = OrderedJson::array();
     kill.erase("blame");
     kill.erase("stacks");
   }
   return kill.dump();
-} catch (const Json::exception&) {
+} catch (const OrderedJson::exception&) {
   return "";
 }
 

@@ -8,14 +8,14 @@
 namespace oomcast {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 template <typename T>
-Json encode(const T& value);
+OrderedJson encode(const T& value);
 
 // The `io` of objects.h that builds an object.
 struct Writer {
-  Json out = Json::object();
+  OrderedJson out = OrderedJson::object();
 
   bool operator()(std::string_view key, const auto& value, auto... /*for the Reader*/) {
     out[std::string(key)] = encode(value);
@@ -33,7 +33,7 @@ struct Writer {
 };
 
 template <typename T>
-Json encode(const T& value) {
+OrderedJson encode(const T& value) {
   if constexpr (std::is_integral_v<T>) {
     return value;
   } else if constexpr (std::is_floating_point_v<T>) {
@@ -43,9 +43,9 @@ Json encode(const T& value) {
   } else if constexpr (std::is_convertible_v<T, std::string_view>) {
     return printable(value);
   } else if constexpr (requires { value.has_value(); }) {
-    return value ? encode(*value) : Json();
+    return value ? encode(*value) : OrderedJson();
   } else if constexpr (requires { value.begin(); }) {
-    Json list = Json::array();
+    OrderedJson list = OrderedJson::array();
     for (const auto& item : value) list.push_back(encode(item));
     return list;
   } else {
@@ -70,8 +70,8 @@ std::string diagnosis_json(const Diagnosis& diagnosis) {
 }
 
 std::string summary_json(const JobSummary& job) {
-  Json out = encode(job);
-  for (const Json& ended : out["ended_processes"]) out["processes"].push_back(ended);
+  OrderedJson out = encode(job);
+  for (const OrderedJson& ended : out["ended_processes"]) out["processes"].push_back(ended);
   return out.dump();
 }
 
@@ -79,21 +79,23 @@ std::string job_status_json(const JobStatus& status) {
   return encode(status).dump();
 }
 
-std::string jobs_json(const std::vector<JobRecord>& jobs) {
+std::string jobs_json(const std::vector<JobRecord>& jobs, std::optional<uint32_t> only_user) {
   std::string list;
-  for (const JobRecord& job : jobs) list += (list.empty() ? "" : ",") + encode(job).dump();
+  for (const JobRecord& job : jobs) {
+    if (!only_user || job.uid == only_user) list += (list.empty() ? "" : ",") + encode(job).dump();
+  }
   return "[" + list + "]";
 }
 
 std::string blame_json(const std::optional<Blame>& blame, const std::vector<Holder>& holders) {
-  Json out{{"schema", kJsonSchema}};
+  OrderedJson out{{"schema", kJsonSchema}};
   out.update(encode(blame.value_or(Blame())));
   out["holders"] = encode(holders);
   return out.dump();
 }
 
 std::string findings_json(const std::vector<Finding>& findings) {
-  return Json{{"schema", kJsonSchema}, {"findings", encode(findings)}}.dump();
+  return OrderedJson{{"schema", kJsonSchema}, {"findings", encode(findings)}}.dump();
 }
 
 }  // namespace oomcast

@@ -15,7 +15,7 @@ std::string kill_report_json(const KillReport& report);
 std::string diagnosis_json(const Diagnosis& diagnosis);
 std::string summary_json(const JobSummary& job);
 std::string job_status_json(const JobStatus& status);
-std::string jobs_json(const std::vector<JobRecord>& jobs);
+std::string jobs_json(const std::vector<JobRecord>& jobs, std::optional<uint32_t> only_user = {});
 // Without a capture of stacks, its lists are empty and its figures 0.
 std::string blame_json(const std::optional<Blame>& blame, const std::vector<Holder>& holders = {});
 std::string findings_json(const std::vector<Finding>& findings);

@@ -21,7 +21,7 @@
 namespace oomcast {
 namespace {
 
-constexpr size_t kMostLines = 16;
+constexpr size_t kMostSummaryLines = 16;
 constexpr size_t kMostKills = 3;
 constexpr size_t kMostHolders = 3;
 constexpr size_t kMostRuns = 40;
@@ -115,9 +115,9 @@ std::vector<std::string> max_rss_of_ranks(const JobSummary& job) {
     }
     lines.push_back(line + (shown > kMostWorkers ? ", ..." : ""));
   }
-  if (lines.size() > kMostLines) {
-    lines[kMostLines] = fmt::format("and {} more ranks", lines.size() - kMostLines);
-    lines.resize(kMostLines + 1);
+  if (lines.size() > kMostSummaryLines) {
+    lines[kMostSummaryLines] = fmt::format("and {} more ranks", lines.size() - kMostSummaryLines);
+    lines.resize(kMostSummaryLines + 1);
   }
   return lines;
 }

@@ -19,7 +19,7 @@ BlamedLine own_line(const char* function, StackBytes held, double newest) {
 }
 
 // The job's domain after 30 s in which its workers leak, with a capture at 20 s.
-Diagnosis diagnosis_with(const Blame& blame) {
+Diagnosis diagnosis_with_blame(const Blame& blame) {
   const Job job{[](double t) { return Usage{.workers = 10 * t}; }};
   Analyzer analyzer;
   for (int t = 0; t < 30; ++t) {
@@ -79,16 +79,16 @@ TEST_CASE("a diagnosis gains the line, and a fact in place of its guess at the c
   Blame blame{.all = {mib(500)},
               .lines = {own_line("load", {mib(400)}, -5), own_line("get", {mib(100)}, 19)},
               .pids = {100, 101, 102, 103, 104}};
-  CHECK(mentions(evidence_text(diagnosis_with(blame)),
+  CHECK(mentions(evidence_text(diagnosis_with_blame(blame)),
                  "data.py:42 in get: 100 MiB new, 100% of growth"));
-  CHECK(mentions(remedy_text(diagnosis_with(blame)), "if the trainer calls gc.disable()"));
+  CHECK(mentions(remedy_text(diagnosis_with_blame(blame)), "if the trainer calls gc.disable()"));
   blame.collectors = {{101, true}};
-  CHECK_FALSE(mentions(remedy_text(diagnosis_with(blame)), "gc."));
+  CHECK_FALSE(mentions(remedy_text(diagnosis_with_blame(blame)), "gc."));
   blame.collectors = {{101, false}};
-  CHECK(mentions(evidence_text(diagnosis_with(blame)), "disabled in 1 worker (pid 101)"));
-  CHECK(remedy_text(diagnosis_with(blame)).starts_with("Call gc.enable() in worker_init_fn"));
+  CHECK(mentions(evidence_text(diagnosis_with_blame(blame)), "disabled in 1 worker (pid 101)"));
+  CHECK(remedy_text(diagnosis_with_blame(blame)).starts_with("Call gc.enable() in worker_init_fn"));
   blame.pids = {900};
-  CHECK_FALSE(diagnosis_with(blame).blame);
+  CHECK_FALSE(diagnosis_with_blame(blame).blame);
 }
 
 }  // namespace oomcast::test

@@ -11,8 +11,8 @@ const ProcessFacts kTrainer{.program = "train.py", .command = Command::python, .
 const ProcessFacts kWorker{.torch = true, .forked = true, .worker_handlers = true};
 
 // PIDs double as start times, in seconds.
-ProcessSample process(int32_t pid, int32_t parent, ProcessFacts facts,
-                      std::optional<double> end = {}) {
+ProcessSample sample_of(int32_t pid, int32_t parent, ProcessFacts facts,
+                        std::optional<double> end = {}) {
   ProcessSample sample{
       .key = {pid, ns(pid)}, .parent = {parent, ns(parent)}, .facts = std::move(facts)};
   if (end) sample.end_ns = ns(*end);
@@ -27,34 +27,35 @@ std::vector<Identity> identify(IdentityTracker& tracker, std::vector<ProcessSamp
 
 TEST_CASE("each epoch's workers take over the slots, even between two samples") {
   IdentityTracker tracker;
-  const auto trainer = process(1, 0, kTrainer);
-  identify(tracker, {trainer, process(2, 1, kWorker), process(3, 1, kWorker)});
-  const auto who = identify(tracker, {trainer, process(2, 1, kWorker, 9), process(3, 1, kWorker, 9),
-                                      process(10, 1, kWorker, 19), process(11, 1, kWorker, 19),
-                                      process(20, 1, kWorker), process(21, 1, kWorker)});
+  const auto trainer = sample_of(1, 0, kTrainer);
+  identify(tracker, {trainer, sample_of(2, 1, kWorker), sample_of(3, 1, kWorker)});
+  const auto who =
+      identify(tracker, {trainer, sample_of(2, 1, kWorker, 9), sample_of(3, 1, kWorker, 9),
+                         sample_of(10, 1, kWorker, 19), sample_of(11, 1, kWorker, 19),
+                         sample_of(20, 1, kWorker), sample_of(21, 1, kWorker)});
   for (size_t i = 1; i < who.size(); ++i) CHECK(who[i].slot == static_cast<int32_t>((i - 1) % 2));
 }
 
 TEST_CASE("a worker's child is a helper, though it inherits the name and handlers") {
   IdentityTracker tracker;
-  const auto who =
-      identify(tracker, {process(1, 0, kTrainer), process(2, 1, kWorker), process(3, 2, kWorker)});
+  const auto who = identify(
+      tracker, {sample_of(1, 0, kTrainer), sample_of(2, 1, kWorker), sample_of(3, 2, kWorker)});
   CHECK(who[1].role == Role::worker);
   CHECK(who[2].role == Role::helper);
 }
 
 TEST_CASE("an orphaned worker keeps its identity") {
   IdentityTracker tracker;
-  const auto before = identify(tracker, {process(1, 0, kTrainer), process(2, 1, kWorker)});
-  CHECK(identify(tracker, {process(2, 1, kWorker)})[0] == before[1]);
+  const auto before = identify(tracker, {sample_of(1, 0, kTrainer), sample_of(2, 1, kWorker)});
+  CHECK(identify(tracker, {sample_of(2, 1, kWorker)})[0] == before[1]);
 }
 
 TEST_CASE("a worker that is an orphan when first seen belongs to the job of its program") {
   IdentityTracker tracker;
   ProcessFacts worker = kWorker;
   worker.program = kTrainer.program;
-  identify(tracker, {process(1, 0, kTrainer)});
-  const auto who = identify(tracker, {process(1, 0, kTrainer, 3), process(2, 0, worker)});
+  identify(tracker, {sample_of(1, 0, kTrainer)});
+  const auto who = identify(tracker, {sample_of(1, 0, kTrainer, 3), sample_of(2, 0, worker)});
   CHECK(who[1] == Identity{{"train.py"}, Role::worker, 0, 0});
 }
 
@@ -62,9 +63,10 @@ TEST_CASE("a rank behind a shell wrapper belongs to its launcher") {
   IdentityTracker tracker;
   ProcessFacts rank = kTrainer;
   rank.rank = 3;
-  const auto who = identify(
-      tracker, {process(1, 0, {.program = "fit.py", .command = Command::launcher}),
-                process(2, 1, {.comm = "bash"}), process(3, 2, rank), process(4, 3, kWorker)});
+  const auto who =
+      identify(tracker, {sample_of(1, 0, {.program = "fit.py", .command = Command::launcher}),
+                         sample_of(2, 1, {.comm = "bash"}), sample_of(3, 2, rank),
+                         sample_of(4, 3, kWorker)});
   CHECK(who[1].role == Role::helper);
   CHECK(who[3] == Identity{{"fit.py"}, Role::worker, 3, 0});
 }
@@ -74,21 +76,22 @@ TEST_CASE("twin jobs differ, but the tasks of one Slurm job are one workload") {
   ProcessFacts task = kTrainer;
   task.hpc_job = "7";
   task.rank = 0;
-  const auto who = identify(tracker, {process(1, 0, kTrainer), process(2, 0, kTrainer),
-                                      process(3, 0, task), process(4, 0, task)});
+  const auto who = identify(tracker, {sample_of(1, 0, kTrainer), sample_of(2, 0, kTrainer),
+                                      sample_of(3, 0, task), sample_of(4, 0, task)});
   CHECK(who[0].workload.name == "train.py");
   CHECK(who[1].workload.name == "train.py#2");
   CHECK(who[2].workload == Workload{"train.py", "7"});
   CHECK(who[3].workload == who[2].workload);
-  CHECK(identify(tracker, {process(2, 0, kTrainer)})[0].workload.name == "train.py#2");
+  CHECK(identify(tracker, {sample_of(2, 0, kTrainer)})[0].workload.name == "train.py#2");
 }
 
 TEST_CASE("a job started from a notebook is a workload of its own") {
   IdentityTracker tracker;
   ProcessFacts notebook = kTrainer;
   notebook.program = "ipykernel_launcher";
-  CHECK(identify(tracker, {process(1, 0, notebook), process(2, 1, kTrainer)})[1].workload.name ==
-        "train.py");
+  CHECK(
+      identify(tracker, {sample_of(1, 0, notebook), sample_of(2, 1, kTrainer)})[1].workload.name ==
+      "train.py");
 }
 
 TEST_CASE("property: no two live processes ever share an identity") {
@@ -108,7 +111,7 @@ TEST_CASE("property: no two live processes ever share an identity") {
   std::vector<ProcessSample> live;
   for (int32_t pid = 1; pid < 3000; ++pid) {
     const int32_t parent = live.empty() || chance(6) ? 0 : live[random() % live.size()].key.pid;
-    live.push_back(process(pid, parent, any_facts()));
+    live.push_back(sample_of(pid, parent, any_facts()));
     live[random() % live.size()].facts = any_facts();
     if (live.size() > 25) live[random() % live.size()].end_ns = ns(pid + 0.5);
     const auto who = identify(tracker, live);

@@ -21,7 +21,7 @@ NodeState state_at(double t, double used, DomainKind kind = DomainKind::cgroup) 
   return state;
 }
 
-ProcessState process(int32_t pid, Role role, int32_t slot, double max_rss) {
+ProcessState slot_process(int32_t pid, Role role, int32_t slot, double max_rss) {
   return {.sample = {.key = {pid, pid}, .cgroup = "/job", .memory = {.max_rss = mib(max_rss)}},
           .identity = {{"train.py"}, role, 0, slot}};
 }
@@ -37,7 +37,7 @@ KillReport kill_at(const NodeState& state, int32_t pid) {
           .unix_ns = state.unix_ns,
           .kind = DomainKind::cgroup,
           .cgroup = "/job",
-          .victims = {process(pid, Role::trainer, 0, 10)},
+          .victims = {slot_process(pid, Role::trainer, 0, 10)},
           .domain = state.domains.at(0)};
 }
 
@@ -46,7 +46,7 @@ KillReport kill_at(const NodeState& state, int32_t pid) {
 TEST_CASE("a long recording is reduced, and keeps a peak and a dip of one sample") {
   const Contents contents = summary_of(9001, [](int i) {
     NodeState state = state_at(i, i == 4321 ? 990 : i == 777 ? 5 : 500);
-    state.processes = {process(1 + i / 100, Role::worker, 0, i / 100 == 12 ? 77 : 50)};
+    state.processes = {slot_process(1 + i / 100, Role::worker, 0, i / 100 == 12 ? 77 : 50)};
     return state;
   });
   const DomainSummary& summary = contents.domains.at(0);
@@ -73,8 +73,8 @@ TEST_CASE("a long recording is reduced, and keeps a peak and a dip of one sample
 TEST_CASE("a process counts once, under its last role, with the figures it ended on") {
   const Contents contents = summary_of(10, [](int i) {
     NodeState state = state_at(i, 500);
-    if (i < 5) state.processes = {process(7, i == 0 ? Role::other : Role::worker, 0, 50)};
-    if (i >= 5) state.ended = {process(7, Role::worker, 0, 60)};
+    if (i < 5) state.processes = {slot_process(7, i == 0 ? Role::other : Role::worker, 0, 50)};
+    if (i >= 5) state.ended = {slot_process(7, Role::worker, 0, 60)};
     return state;
   });
   const std::vector<SlotSummary>& slots = contents.domains.at(0).slots;
@@ -87,7 +87,7 @@ TEST_CASE("a process counts once, under its last role, with the figures it ended
 TEST_CASE("of endless processes, limits and kills, the ones that matter stay") {
   const Contents contents = summary_of(2000, [](int i) {
     NodeState state = state_at(i, 100);
-    state.processes = {process(i + 1, Role::other, i, i == 3 ? 900 : 20)};
+    state.processes = {slot_process(i + 1, Role::other, i, i == 3 ? 900 : 20)};
     if (i % 100 == 50) state.new_reports = {kill_at(state, i), kill_at(state, i)};
     state.domains.push_back(state_at(i, i == 9 ? 900 : 200).domains[0]);
     state.domains[1].sample.cgroup = "/brief-" + std::to_string(i);

@@ -6,11 +6,7 @@ namespace oomcast {
 
 CgroupIdTable cgroup_ids_in(const Snapshot& snapshot, CgroupIdTable known) {
   CgroupIdTable table;
-  const auto add = [&](const std::string& path) {
-    if (table.by_path.contains(path) || table.by_path.insert(known.by_path.extract(path)).inserted)
-      return;
-    table.by_path.emplace(path, ids_in_cgroup(path));
-  };
+  const auto add = [&](const std::string& path) { table.add(path, known); };
   std::ranges::for_each(snapshot.processes, add, &ProcessSample::cgroup);
   std::ranges::for_each(snapshot.neighbours, add, &ProcessSample::cgroup);
   std::ranges::for_each(snapshot.domains, add, &DomainSample::cgroup);

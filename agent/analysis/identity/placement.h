@@ -7,7 +7,6 @@
 
 namespace oomcast {
 
-// Knows containerd, CRI-O, Docker and Podman under either cgroup driver, and Slurm on v1 and v2.
 // The ids of every cgroup that the snapshot names. Only paths that `known` lacks are parsed.
 CgroupIdTable cgroup_ids_in(const Snapshot& snapshot, CgroupIdTable known = {});
 

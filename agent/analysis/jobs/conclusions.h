@@ -6,6 +6,9 @@
 
 namespace oomcast {
 
+// A job that uses less than this share of its recent most is shutting down, and keeps its verdict.
+inline constexpr double kShutdownShare = 0.9;
+
 // One entry for each span, with the job's kills shared out among them.
 std::vector<JobRun> describe_runs(const std::vector<RunSpan>& spans,
                                   const std::vector<KillReport>& kills);

@@ -10,8 +10,6 @@
 namespace oomcast {
 namespace {
 
-// A job that uses less than this share of its recent most is shutting down, and keeps its verdict.
-constexpr double kShutdownShare = 0.9;
 constexpr double kRecentDecay = 0.99;  // for each sample
 // The search for a leak that no limit is near to is a second analysis. To keep it cheap, it starts
 // once the job has grown by this much, takes only so many processes, and takes a sample only when

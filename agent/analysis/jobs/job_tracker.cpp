@@ -12,11 +12,9 @@
 namespace oomcast {
 namespace {
 
-constexpr size_t kMostEnded = 4096;
+constexpr size_t kMostEndedJobs = 4096;
 constexpr size_t kMostKills = 100;
-// A job is shutting down when it uses less than this share of its most in so many samples.
-constexpr double kShutdownShare = 0.9;
-constexpr size_t kRecentSamples = 10;
+constexpr size_t kRecentSamples = 10;  // over which kShutdownShare is measured
 constexpr int kShutdownSamplesAfterKill = 30;
 
 // Sorts first a domain that is stuck or runs out soonest; else the one with the least headroom,
@@ -74,8 +72,8 @@ void JobTracker::keep_ended(const Snapshot& snapshot, const NodeState& state) {
       std::ranges::count_if(snapshot.processes, [](auto& p) { return p.end_ns.has_value(); });
   ended.insert(ended.end(), state.ended.end() - std::min(just_ended, std::ssize(state.ended)),
                state.ended.end());
-  if (ended.size() <= kMostEnded) return;
-  keep_largest(ended, kMostEnded * 3 / 4, [](auto& p) { return p.sample.memory.max_rss; });
+  if (ended.size() <= kMostEndedJobs) return;
+  keep_largest(ended, kMostEndedJobs * 3 / 4, [](auto& p) { return p.sample.memory.max_rss; });
 }
 
 // Returns how far a process rose above its present size since the last sample.

@@ -11,7 +11,7 @@ namespace {
 // The kernel kills a group one by one, from one thread, logging each victim as it goes.
 constexpr int64_t kGroupKillGapNs = 2'000'000'000;
 constexpr int64_t kMillisecond = 1'000'000;
-constexpr size_t kMostProcesses = 64;
+constexpr size_t kMostProcessesInReport = 64;
 constexpr size_t kMostMoments = 256;
 
 std::string make_id(int64_t unix_ns, int32_t pid) {
@@ -66,7 +66,7 @@ void add_context(KillReport& report, double kill_t, const DomainTrack& track,
     if (contains(domain, process.sample)) inside.push_back(&process);
   }
   std::ranges::stable_sort(inside, std::greater(), [](auto* p) { return p->sample.memory.rss(); });
-  inside.resize(std::min(inside.size(), kMostProcesses));
+  inside.resize(std::min(inside.size(), kMostProcessesInReport));
   for (const ProcessState* process : inside) report.processes.push_back(*process);
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 // A program without PyTorch must hold this much to be a run, which shells and small tools do not.
 constexpr int64_t kLeastRunBytes = int64_t{16} << 20;
-constexpr size_t kMostEnded = 2048;
+constexpr size_t kMostEndedRuns = 2048;
 
 bool can_lead_a_run(const ProcessState& process) {
   const Role role = process.identity.role;
@@ -80,8 +80,8 @@ bool RunSplitter::add(const NodeState& state) {
     if (ended != state.ended.end()) span.ended_ns = ended->sample.end_ns.value_or(span.ended_ns);
     ended_.push_back(std::move(span));
   }
-  if (ended_.size() > kMostEnded)
-    keep_largest(ended_, kMostEnded * 3 / 4, [](auto& span) { return span.size; });
+  if (ended_.size() > kMostEndedRuns)
+    keep_largest(ended_, kMostEndedRuns * 3 / 4, [](auto& span) { return span.size; });
   return largest_ended;
 }
 

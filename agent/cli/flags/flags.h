@@ -14,6 +14,8 @@
 
 namespace oomcast {
 
+inline constexpr int kBadUsage = 2;  // the exit status
+
 struct Flag {
   std::string name;   // "--listen"; without dashes, a required argument
   std::string value;  // "HOST:PORT"; empty for a switch

@@ -11,7 +11,6 @@ namespace oomcast {
 namespace {
 
 constexpr int kFailed = 1;
-constexpr int kBadUsage = 2;
 
 constexpr const char* kExamples = R"(Examples:
   oomcast run -- torchrun train.py       watch one job; needs no root

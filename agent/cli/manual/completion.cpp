@@ -11,7 +11,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes = R"(An installed oomcast needs none of this.
+constexpr const char* kCompletionNotes = R"(An installed oomcast needs none of this.
 
 Examples:
   source <(oomcast completion bash)    # in ~/.bashrc
@@ -255,7 +255,7 @@ Subcommand completion_command(const std::vector<Subcommand>& all) {
   which.initial.clear();
   return {.name = "completion",
           .summary = "Print a shell's completion script",
-          .notes = kNotes,
+          .notes = kCompletionNotes,
           .flags = {which},
           .run = [&all](auto) {
             constexpr std::array kScripts{bash_script, zsh_script, fish_script};

@@ -14,7 +14,7 @@
 namespace oomcast {
 namespace {
 
-constexpr const char* kNotes = R"(Examples:
+constexpr const char* kManNotes = R"(Examples:
   oomcast man | man -l -
   oomcast man > ~/.local/share/man/man1/oomcast.1)";
 
@@ -242,7 +242,7 @@ std::string man_page(const std::vector<Subcommand>& commands) {
 Subcommand man_command(const std::vector<Subcommand>& all) {
   return {.name = "man",
           .summary = "Print the man page, as roff",
-          .notes = kNotes,
+          .notes = kManNotes,
           .run = [&all](auto) { return write_stdout(man_page(all)).map([] { return 0; }); }};
 }
 

@@ -23,10 +23,6 @@ namespace {
 constexpr size_t kEventsPerReading = 16384;
 constexpr size_t kRowHeader = offsetof(oc_table_row, path.names);
 
-double now() {
-  return to_seconds(monotonic_ns());
-}
-
 // `names` run from the leaf up. Keeps the `depth` levels nearest the root.
 std::string join_path(std::string_view names, size_t depth = SIZE_MAX) {
   const auto parts = split(names, '\0');
@@ -67,7 +63,7 @@ Probes::Probes(AttachedHooks hooks, size_t fault_budget, double run_seconds)
       counts_mappings_(attached("mappings")),
       budget_({hooks_.skeleton->bss->cpu_runs,
                static_cast<size_t>(std::clamp<int>(libbpf_num_possible_cpus(), 1, OC_MAX_CPUS))},
-              run_seconds, fault_budget, now()),
+              run_seconds, fault_budget, monotonic_seconds()),
       copies_(page_size()) {
   if (attached("process_table")) return;
   ProbeStatus& table = *std::ranges::find(hooks_.probes, "process_table", &ProbeStatus::name);
@@ -181,10 +177,10 @@ int Probes::on_kill(void* self, void* data, size_t /*size*/) {
 
 bool Probes::drain() {
   ring_buffer__consume(rings_);
-  if (counts_cow_ && budget_.is_spent(now())) {
+  if (counts_cow_ && budget_.is_spent(monotonic_seconds())) {
     std::ignore = read_table();  // pairs the copies that were counted with their faults
     detached_ = detach_fault_hooks(*hooks_.skeleton);
-    budget_.set_attached(false, now());
+    budget_.set_attached(false, monotonic_seconds());
   }
   return !pending_.kills.empty() || pending_.events.size() >= kEventsPerReading;
 }
@@ -229,7 +225,7 @@ Result<std::vector<TaskReading>> Probes::read_table() {
   auto table = list_tasks();
   if (!table || !counts_cow_) return table;
   for (TaskReading& task : *table) copies_.add_to(task, budget_.is_attached());
-  budget_.add(copies_.end_table(watched_), now());
+  budget_.add(copies_.end_table(watched_), monotonic_seconds());
   return table;
 }
 
@@ -242,7 +238,7 @@ Result<KernelReading> Probes::read() {
                         attach_fault_hooks(*hooks_.skeleton);
   auto table = read_table();
   if (counting) {
-    counting_since_ = now();
+    counting_since_ = monotonic_seconds();
     budget_.set_attached(true, counting_since_);
   }
   if (!table) return tl::unexpected(table.error());

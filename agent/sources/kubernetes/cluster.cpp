@@ -9,6 +9,7 @@
 
 #include "agent/base/file.h"
 #include "agent/base/log.h"
+#include "agent/base/system.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 
@@ -26,10 +27,6 @@ constexpr size_t kLongestLine = size_t{8} << 20;
 constexpr size_t kMostWaiting = 256;
 constexpr int kMostRefusals = 10;
 constexpr double kGiveUpSeconds = 600;
-
-double now() {
-  return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 // From half to all of `seconds`, so that a thousand agents do not call at once.
 double jittered(double seconds) {
@@ -157,7 +154,7 @@ Result<> Cluster::watch_once(double& retry_after) {
   Result<> parsed;
   const auto on_data = [&](std::string_view data) {
     for (size_t end = 0; parsed && (end = data.find('\n')) != std::string_view::npos;) {
-      parsed = pods_.apply(partial.append(data.substr(0, end)), now());
+      parsed = pods_.apply(partial.append(data.substr(0, end)), monotonic_seconds());
       partial.clear();
       data.remove_prefix(end + 1);
     }
@@ -165,7 +162,7 @@ Result<> Cluster::watch_once(double& retry_after) {
     return parsed.has_value();
   };
   const auto on_open = [&] {
-    pods_.mark_all_deleted(now());
+    pods_.mark_all_deleted(monotonic_seconds());
     if (!connected_.exchange(true)) log::info("watching the pods of node " + options_.node);
   };
   const auto reply = call(fmt::format("/api/v1/"
@@ -187,7 +184,7 @@ void Cluster::watch_pods() {
   log::Recurring problems;
   double pause = 0.5;
   while (!stopping_) {
-    const double began = now();
+    const double began = monotonic_seconds();
     double retry_after = 0;
     const Result<> watched = watch_once(retry_after);
     if (stopping_) return;
@@ -195,7 +192,7 @@ void Cluster::watch_pods() {
     problems.check(watched ? watched
                            : fail_in("cannot watch pods at " + options_.api, watched.error(),
                                      "new pods get no labels and no Events until that works"));
-    pause = now() - began > kLongestRetrySeconds && watched
+    pause = monotonic_seconds() - began > kLongestRetrySeconds && watched
                 ? 1
                 : std::min(2 * pause, kLongestRetrySeconds);
     std::unique_lock lock(mutex_);
@@ -206,7 +203,7 @@ void Cluster::watch_pods() {
 void Cluster::post(std::vector<PodEvent> events) {
   if (events.empty()) return;
   const std::scoped_lock lock(mutex_);
-  for (PodEvent& event : events) queue_.push_back({std::move(event), now()});
+  for (PodEvent& event : events) queue_.push_back({std::move(event), monotonic_seconds()});
   for (; queue_.size() > kMostWaiting; ++failed_) queue_.pop_front();
   wake_.notify_all();
 }
@@ -238,7 +235,7 @@ void Cluster::post_events() {
     bool unavailable = false;
     double retry_after = 0;
     const auto is_done = [&](Waiting& waiting) {
-      if (now() - waiting.since > kGiveUpSeconds) return ++failed_, true;
+      if (monotonic_seconds() - waiting.since > kGiveUpSeconds) return ++failed_, true;
       const auto pod = pods_.find(waiting.event.subject);
       if (!pod || unavailable) return false;
       const Result<> sent = send(waiting.event, *pod, retry_after);

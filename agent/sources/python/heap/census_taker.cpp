@@ -13,7 +13,7 @@
 namespace oomcast {
 namespace {
 
-constexpr size_t kMapsLimit = size_t{8} << 20;
+constexpr size_t kLargestMapsForCensus = size_t{8} << 20;
 constexpr int64_t kFixedBytes = int64_t{6} << 20;  // the cached pages and the types
 
 }  // namespace
@@ -28,15 +28,15 @@ Fd open_process_memory(int32_t pid) {
 }
 
 heap::MemoryAccess access_to(int32_t pid, const Fd& memory) {
-  return {
-      heap::parse_regions(read_file(fmt::format("/proc/{}/maps", pid), kMapsLimit).value_or("")),
-      [&memory](heap::Address address, std::span<char> page) {
-        return pread(memory.get(), page.data(), page.size(), static_cast<off_t>(address)) ==
-               std::ssize(page);
-      },
-      [pages = std::make_shared<AddressSpace>(pid)](heap::Address address) {
-        return pages->page_at(static_cast<int64_t>(address)) != AddressSpace::Page::absent;
-      }};
+  return {heap::parse_regions(
+              read_file(fmt::format("/proc/{}/maps", pid), kLargestMapsForCensus).value_or("")),
+          [&memory](heap::Address address, std::span<char> page) {
+            return pread(memory.get(), page.data(), page.size(), static_cast<off_t>(address)) ==
+                   std::ssize(page);
+          },
+          [pages = std::make_shared<AddressSpace>(pid)](heap::Address address) {
+            return pages->page_at(static_cast<int64_t>(address)) != AddressSpace::Page::absent;
+          }};
 }
 
 CensusTaker::CensusTaker(int32_t pid, MemoryOpener open_memory)

@@ -6,13 +6,13 @@
 namespace oomcast::heap {
 namespace {
 
-constexpr uint64_t kMostEntries = 1024;  // of one tuple or dict
+constexpr uint64_t kMostNamesRead = 1024;  // of one tuple or dict
 constexpr size_t kMostNames = 50'000;
 constexpr int kDeepest = 4;
 constexpr Address kMroAt = 344;  // in PyTypeObject, from 3.10 to 3.14
 
 void for_each_in(Memory& memory, const Slots& slots, const auto& visit) {
-  for (uint64_t i = 0; i < std::min(slots.count, kMostEntries) && !memory.is_exhausted(); ++i)
+  for (uint64_t i = 0; i < std::min(slots.count, kMostNamesRead) && !memory.is_exhausted(); ++i)
     visit(memory.get(slots.at(i)));
 }
 
