@@ -13,6 +13,9 @@ namespace {
 
 constexpr size_t kMostFollowed = 3;
 constexpr double kMostSavedSeconds = 1;
+// The budget starts with this, and no search is paid from it. It covers the first counts of a job
+// that would be killed before it had earned them.
+constexpr double kReserveSeconds = 0.25;
 constexpr double kLongestGap = 60;
 constexpr double kLeastGrowth = kMiB;
 constexpr double kFirstCost = 0.005;
@@ -56,7 +59,7 @@ bool is_starting(const ProcessSample& process, const NodeState& state) {
 CensusSchedule::CensusSchedule(CensusOptions options)
     : options_(std::move(options)),
       own_cgroup_(own_cgroup()),
-      budget_(options_.at_once ? kMostSavedSeconds : 0) {}
+      budget_(options_.at_once ? kMostSavedSeconds : kReserveSeconds) {}
 
 void CensusSchedule::attach_to(Monitor& monitor) {
   monitor.add_decorator([this](Snapshot& snapshot) { add_to(snapshot); });
@@ -123,7 +126,7 @@ void CensusSchedule::consider(const NodeState& state) {
   const double earned =
       now_ns_ == 0 ? 0 : to_seconds(state.time_ns - now_ns_) * options_.processor_share;
   // A search is paid off with half of the budget, so that ordinary censuses go on meanwhile.
-  const double paid = std::min(std::max(earned / 2, budget_ - kMostSavedSeconds / 4), search_debt_);
+  const double paid = std::min(std::max(earned / 2, budget_ - kReserveSeconds), search_debt_);
   search_debt_ -= paid;
   budget_ = std::min(budget_ + earned - paid, kMostSavedSeconds);
   now_ns_ = state.time_ns;

@@ -24,7 +24,7 @@ Snapshot without_workers(Snapshot snapshot) {
 }
 
 // The first domain at each second.
-std::vector<DomainState> play(const Script& script, int seconds = 130) {
+std::vector<DomainState> states_of(const Script& script, int seconds = 130) {
   Analyzer analyzer;
   std::vector<DomainState> states;
   for (int t = 0; t < seconds; ++t) {
@@ -36,7 +36,7 @@ std::vector<DomainState> play(const Script& script, int seconds = 130) {
 }
 
 Diagnosis diagnosis_of(const Script& script) {
-  return play(script).back().diagnosis;
+  return states_of(script).back().diagnosis;
 }
 
 bool advises(const Diagnosis& diagnosis, Fix fix) {
@@ -189,7 +189,7 @@ TEST_CASE("shared memory is named after the kind that grows") {
 TEST_CASE("a /dev/shm that a tighter limit keeps from filling is never alarmed") {
   const Script files = growing_shmem(&ShmemSurvey::files, false);
   const auto alarms = [&](double size) {
-    const auto states = play([&](double t) {
+    const auto states = states_of([&](double t) {
       Snapshot snapshot = files(t);
       snapshot.processes.front().shm_id = 7;
       const DomainSample& job = snapshot.domains.front();
@@ -270,7 +270,7 @@ TEST_CASE("workers that give inherited pages back and then grow account for thei
 }
 
 TEST_CASE("validation workers do not change how many workers fit, or the limit to ask for") {
-  const auto states = play(
+  const auto states = states_of(
       [](double t) {
         Snapshot snapshot = job_with({.main = 300, .cow = 700 * (1 - std::exp(-t / 100))});
         const double age = std::fmod(t, 12);
@@ -297,7 +297,7 @@ TEST_CASE("of two causes that are nearly equal, one stays") {
     std::mt19937_64 random(seed);
     const size_t first = random() % kParts.size();
     const size_t second = (first + 1 + random() % (kParts.size() - 1)) % kParts.size();
-    const auto states = play([&](double t) {
+    const auto states = states_of([&](double t) {
       Usage usage;
       for (const auto part : {kParts.at(first), kParts.at(second)}) {
         const double noise = part == &Usage::cow ? 2 : 4;  // a count of copies never falls
