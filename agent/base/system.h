@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "agent/base/units.h"
+
 namespace oomcast {
 
 inline int64_t clock_ns(clockid_t clock) {
@@ -19,7 +21,7 @@ inline int64_t monotonic_ns() {
 }
 
 inline double monotonic_seconds() {
-  return static_cast<double>(monotonic_ns()) / 1e9;
+  return to_seconds(monotonic_ns());
 }
 
 inline int64_t page_size() {

@@ -10,8 +10,6 @@
 namespace oomcast::test {
 namespace {
 
-const Job kLeak{[](double t) { return Usage{.main = 10 * t}; }};
-
 KillEvent kill_of(const Snapshot& snapshot, size_t process, bool group) {
   return {.time_ns = snapshot.time_ns,
           .victim = snapshot.processes.at(process),

@@ -8,8 +8,6 @@
 namespace oomcast::test {
 namespace {
 
-const Job kRecordedLeak{[](double t) { return Usage{.main = 10 * t}; }};
-
 using Old = std::tuple<int64_t>;
 using New = std::tuple<int64_t, std::string>;
 
@@ -18,7 +16,7 @@ std::vector<size_t> record(const std::filesystem::path& path, int first, int las
   Recorder recorder = must(Recorder::open(path));
   std::vector<size_t> sizes;
   for (int t = first; t < last; ++t) {
-    must(recorder.append(kRecordedLeak.at(t), [] { return SavedHistory(); }));
+    must(recorder.append(kLeak.at(t), [] { return SavedHistory(); }));
     sizes.push_back(std::filesystem::file_size(path));
   }
   return sizes;
@@ -32,8 +30,7 @@ Result<size_t> count_samples(const std::filesystem::path& path) {
     const auto more = reader->next();
     if (!more) return tl::unexpected(more.error());
     if (!*more) return count;
-    REQUIRE(encode(reader->sample().snapshot()) ==
-            encode(kRecordedLeak.at(static_cast<double>(count))));
+    REQUIRE(encode(reader->sample().snapshot()) == encode(kLeak.at(static_cast<double>(count))));
   }
 }
 
@@ -48,7 +45,7 @@ TEST_CASE("a struct that has gained a field opens old data, but not the other wa
 }
 
 TEST_CASE("property: the decoder rejects or round-trips any corruption") {
-  const std::string good = encode(kRecordedLeak.at(3));
+  const std::string good = encode(kLeak.at(3));
   std::mt19937 random(3);
   int rejected = 0;
   for (int round = 0; round < 3000; ++round) {

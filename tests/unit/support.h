@@ -129,4 +129,6 @@ struct Job {
   }
 };
 
+inline const Job kLeak{[](double t) { return Usage{.main = 10 * t}; }};
+
 }  // namespace oomcast::test
