@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "agent/analysis/analyzer.h"
-#include "agent/analysis/identity/placement.h"
+#include "agent/analysis/track/placement.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "agent/sources/cgroupfs/mount.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "agent/analysis/forecast/precedence.h"
-#include "agent/analysis/forecast/time_limit.h"
-#include "agent/analysis/identity/duties.h"
-#include "agent/analysis/identity/placement.h"
+#include "agent/analysis/judge/precedence.h"
+#include "agent/analysis/judge/time_limit.h"
+#include "agent/analysis/track/duties.h"
+#include "agent/analysis/track/placement.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 

@@ -4,11 +4,11 @@
 #include <map>
 #include <vector>
 
-#include "agent/analysis/diagnosis/holders.h"
-#include "agent/analysis/diagnosis/stack_captures.h"
 #include "agent/analysis/domain_track.h"
-#include "agent/analysis/identity/roles.h"
+#include "agent/analysis/findings/censuses.h"
+#include "agent/analysis/findings/stack_captures.h"
 #include "agent/analysis/jobs/kill_reports.h"
+#include "agent/analysis/track/roles.h"
 
 namespace oomcast {
 

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <set>
 
-#include "agent/analysis/forecast/thrashing.h"
-#include "agent/analysis/forecast/time_limit.h"
-#include "agent/analysis/forecast/victim.h"
-#include "agent/analysis/history/measure.h"
+#include "agent/analysis/findings/victim.h"
+#include "agent/analysis/judge/thrashing.h"
+#include "agent/analysis/judge/time_limit.h"
 #include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/measure.h"
 #include "agent/base/units.h"
 
 namespace oomcast {
@@ -53,17 +53,6 @@ std::vector<Workload> workloads_of(const DomainSample& sample, const DomainProce
   return {workloads.begin(), workloads.end()};
 }
 
-bool still_serves(const Projection& projection, const DomainPoint& at, const DomainPoint& now) {
-  const double passed = now.t - at.t;
-  const double evidence = now.t - projection.since;
-  const double moved = std::abs(now.used - at.used) + std::abs(now.capacity - at.capacity);
-  if (moved >= material_for(now) / 2) return false;
-  if (passed < kThresholds.refit_share * evidence) return true;
-  const double reach = moved / passed * evidence * kThresholds.farthest_reach;
-  return !projection.forecast.kill && reach < (now.capacity - now.used) / 2 &&
-         passed < std::min(kThresholds.calm_refit_share * evidence, kThresholds.calm_refit_seconds);
-}
-
 }  // namespace
 
 DomainTrack::DomainTrack(const SavedDomainHistory& saved, const DomainProcesses& processes)
@@ -99,7 +88,7 @@ DomainTrack::DomainTrack(const SavedDomainHistory& saved, const DomainProcesses&
 }
 
 SavedDomainHistory DomainTrack::saved() const {
-  SavedDomainHistory saved{state_.sample,    {}, began_, alarm_.since(), diagnosed_.cause.held(),
+  SavedDomainHistory saved{state_.sample,    {}, began_, alarm_since(), diagnosed_.cause.held(),
                            diagnosed_.loader};
   for (const auto& p : points()) {
     saved.points.push_back({p.t,
@@ -129,8 +118,8 @@ SavedDomainHistory DomainTrack::saved() const {
 
 void DomainTrack::begin_job(double t) {
   began_ = std::max(began_, t);
-  fit_.reset();
-  alarm_ = Alarm();
+  projector_ = {};
+  alarm_ = OutlookJudge();
   diagnosed_ = DiagnosisMemory();
 }
 
@@ -148,12 +137,7 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
 }
 
 void DomainTrack::forecast(const DomainProcesses& processes) {
-  const DomainPoint& now = points().back();
-  if (!fit_ || !still_serves(fit_->projection, fit_->at, now))
-    fit_ = {project(since(points(), began_), bounds_of(state_.sample, processes)), now};
-  projection_ = fit_->projection;
-  if (auto& kill = projection_.forecast.kill) kill = kill->after(now.t - fit_->at.t);
-  if (phase_ == Phase::importing) projection_.forecast.shape = Shape::startup;
+  projection_ = projector_.update(since(points(), began_), bounds_of(state_.sample, processes));
   state_.workloads = workloads_of(state_.sample, processes);
   state_.thrashing = is_thrashing(points(), state_.sample);
   state_.forecast = projection_.forecast;
@@ -181,28 +165,15 @@ const DomainState& DomainTrack::conclude(const DomainProcesses& processes, bool 
   const DomainPoints job = since(points(), began_);
   const double now = job.back().t;
   Forecast& forecast = projection_.forecast;
-  // memory.high and a disabled OOM killer stop a job without killing it.
-  if (shielded || (state_.thrashing && (sample.high > 0 || sample.kill_disabled))) {
-    if (forecast.kill) forecast.outlook = Outlook::unknown;
-    forecast.kill.reset();
-    projection_.ceiling = INFINITY;
-  }
-  // The range of the next estimate depends on this one, so the history keeps it in any case.
-  const auto estimate = forecast.kill;
-  if (processes.seconds_left && !shielded && !state_.thrashing)
-    apply_time_limit(*processes.seconds_left, now, alarm_.since().has_value(), projection_);
-  alarm_.update(job, state_.thrashing, projection_);
-  history_.back().forecast = forecast.kill ? forecast.kill : estimate;
-  const DomainPoints lately = since(job, now - kThresholds.tentative_share * (now - job.front().t));
-  forecast.tentative =
-      !forecast.alarm && std::ranges::any_of(lately, [](auto& point) { return !point.forecast; });
+  forecast = alarm_.judge(
+      job, projection_,
+      {sample, phase_ == Phase::importing, state_.thrashing, shielded, processes.seconds_left});
+  history_.back().forecast = forecast.kill;
   episode_ = next_episode(episode_, projection_, job, state_.thrashing);
 
   const auto growth_since = episode_ ? std::optional(episode_->from) : std::nullopt;
   state_.job_began = began_;
   state_.forecast = forecast;
-  if (forecast.outlook == Outlook::fits && is_short_of_clean_pages(sample))
-    state_.forecast.outlook = Outlook::unknown;
   state_.forecast.victim = likely_victim(sample, forecast, processes, growth_since.value_or(now));
   state_.diagnosis =
       hold_through_drop(diagnose({state_, job, processes, projection_, growth_since}, diagnosed_));

@@ -3,11 +3,11 @@
 
 #include <optional>
 
-#include "agent/analysis/alarm/alarm.h"
-#include "agent/analysis/diagnosis/diagnosis.h"
-#include "agent/analysis/diagnosis/episode.h"
-#include "agent/analysis/history/history.h"
-#include "agent/analysis/history/job_phases.h"
+#include "agent/analysis/findings/diagnosis.h"
+#include "agent/analysis/findings/episode.h"
+#include "agent/analysis/judge/outlook.h"
+#include "agent/analysis/track/history.h"
+#include "agent/analysis/track/job_phases.h"
 
 namespace oomcast {
 
@@ -32,15 +32,9 @@ class DomainTrack {
 
   [[nodiscard]] DomainPoints points() const { return history_.points(); }
   [[nodiscard]] const DomainState& state() const { return state_; }
-  [[nodiscard]] std::optional<double> alarm_since() const { return alarm_.since(); }
+  [[nodiscard]] std::optional<double> alarm_since() const { return alarm_.alarm_since(); }
 
  private:
-  // The last full fit. A long history hardly moves in one sample, so it serves for several.
-  struct Fit {
-    Projection projection;
-    DomainPoint at;
-  };
-
   void begin_job(double t);
   void forecast(const DomainProcesses& processes);
   Diagnosis hold_through_drop(Diagnosis fresh);
@@ -49,9 +43,9 @@ class DomainTrack {
   double began_ = 0;  // points before this belong to another job, or to this one's imports
   JobPhases phases_;
   JobPhases::Phase phase_ = JobPhases::Phase::running;
-  std::optional<Fit> fit_;
+  Projector projector_;
   Projection projection_;
-  Alarm alarm_;
+  OutlookJudge alarm_;
   std::optional<Episode> episode_;
   DiagnosisMemory diagnosed_;
   std::optional<Diagnosis> alarmed_for_;  // the latest that found growth, during an alarm

@@ -55,6 +55,8 @@ struct Forecast {
   bool alarm = false;  // people are being told; `kill` is then set, unless the domain is thrashing
   bool tentative = false;       // there is no alarm, and the estimate is too new to sum a job up by
   bool until_job_ends = false;  // it fits only because the job's time limit comes first
+  // Of growth with no known end and no estimate: for how long it stays under the limit at least.
+  std::optional<double> safe_seconds;
   std::optional<double> job_seconds_left;  // until that time limit
 };
 

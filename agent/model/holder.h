@@ -17,6 +17,9 @@ struct Holder {
   // growth.
   std::optional<double> bytes;
   std::optional<double> bytes_per_second;
+  // How many processes of this role grow alike, such as all ranks. The figures above are of one.
+  int32_t processes = 1;
+  std::optional<double> share;  // of the diagnosed growth, in all of those processes together
 };
 
 // What the censuses of one `oomcast blame` found.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <span>
 
-#include "agent/analysis/jobs/curve_summarizer.h"
+#include "agent/analysis/timeline/curve_summarizer.h"
 
 namespace oomcast {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/analysis/findings/holders.h"
 #include "agent/analysis/jobs/job_share.h"
 #include "agent/base/units.h"
 

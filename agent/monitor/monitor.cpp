@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "agent/analysis/identity/placement.h"
+#include "agent/analysis/track/placement.h"
 
 namespace oomcast {
 

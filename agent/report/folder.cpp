@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "agent/analysis/jobs/node_merger.h"
+#include "agent/analysis/timeline/node_merger.h"
 #include "agent/storage/recording.h"
 
 namespace oomcast {

@@ -5,8 +5,8 @@
 
 #include <cstdio>
 
-#include "agent/analysis/jobs/curve_summarizer.h"
-#include "agent/analysis/jobs/recording_summarizer.h"
+#include "agent/analysis/timeline/curve_summarizer.h"
+#include "agent/analysis/timeline/recording_summarizer.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "agent/monitor/curve_playback.h"

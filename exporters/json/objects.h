@@ -122,6 +122,7 @@ void fields(auto& io, const Forecast& from) {
   io("outlook", from.outlook, &Domain::outlook);
   io("alarm", from.alarm, &Domain::alarm);
   io("fits_until_job_ends", from.until_job_ends, &Domain::until_job_ends);
+  io("safe_seconds", from.safe_seconds);
   io("job_seconds_left", from.job_seconds_left);
   io("shape", from.shape, &Domain::shape);
   io("growth_bytes_per_second", whole(from.bytes_per_second), &Domain::growth);
@@ -207,6 +208,8 @@ void fields(auto& io, const Holder& from) {
   io("capacity", only_if(held.capacity > 0, held.capacity));
   io("bytes", whole(from.bytes), &HeldBy::bytes);
   io("bytes_per_second", whole(from.bytes_per_second), &HeldBy::bytes_per_second);
+  io("processes", from.processes);
+  io("share", from.share);
   io("text", holder_sentence(from), &HeldBy::text);
 }
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <random>
 
-#include "agent/analysis/identity/duties.h"
+#include "agent/analysis/track/duties.h"
 #include "exporters/text/advice.h"
 #include "support.h"
 

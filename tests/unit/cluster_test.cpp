@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "agent/analysis/identity/placement.h"
+#include "agent/analysis/track/placement.h"
 #include "agent/sources/kubernetes/pods.h"
 #include "exporters/events/pod_events.h"
 #include "exporters/prometheus/metrics.h"

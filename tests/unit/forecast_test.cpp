@@ -2,7 +2,7 @@
 #include <cmath>
 #include <random>
 
-#include "agent/analysis/history/statistics.h"
+#include "agent/analysis/track/statistics.h"
 #include "exporters/json/json.h"
 #include "support.h"
 

@@ -1,5 +1,5 @@
 // Where holders are shown: the JSON, the summary, warnings, `top` and the HTML page.
-#include "agent/analysis/jobs/recording_summarizer.h"
+#include "agent/analysis/timeline/recording_summarizer.h"
 #include "exporters/html/page.h"
 #include "exporters/json/json.h"
 #include "exporters/json/read.h"

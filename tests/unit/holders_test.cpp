@@ -1,4 +1,4 @@
-#include "agent/analysis/diagnosis/holders.h"
+#include "agent/analysis/findings/holders.h"
 
 #include <random>
 

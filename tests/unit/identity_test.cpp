@@ -1,7 +1,7 @@
 #include <random>
 #include <set>
 
-#include "agent/analysis/identity/roles.h"
+#include "agent/analysis/track/roles.h"
 #include "support.h"
 
 namespace oomcast::test {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "agent/analysis/jobs/conclusions.h"
-#include "agent/analysis/jobs/recording_summarizer.h"
+#include "agent/analysis/timeline/recording_summarizer.h"
 #include "exporters/html/page.h"
 #include "exporters/html/verdict.h"
 #include "exporters/json/json.h"

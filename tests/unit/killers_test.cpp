@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "agent/analysis/identity/placement.h"
+#include "agent/analysis/track/placement.h"
 #include "agent/sources/killers/numa.h"
 #include "agent/sources/killers/strikes.h"
 #include "agent/sources/killers/thresholds.h"

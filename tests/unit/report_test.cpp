@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "agent/analysis/jobs/recording_summarizer.h"
+#include "agent/analysis/timeline/recording_summarizer.h"
 #include "exporters/html/page.h"
 #include "exporters/html/verdict.h"
 #include "exporters/json/json.h"

@@ -5,8 +5,8 @@
 // slows down and is bounded by what they share. Fork and exit events tell the two cases apart.
 #pragma once
 
-#include "agent/analysis/history/domain_point.h"
-#include "agent/analysis/history/statistics.h"
+#include "agent/analysis/track/domain_point.h"
+#include "agent/analysis/track/statistics.h"
 
 namespace oomcast {
 

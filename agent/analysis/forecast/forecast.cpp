@@ -6,8 +6,8 @@
 #include "agent/analysis/forecast/model.h"
 #include "agent/analysis/forecast/range.h"
 #include "agent/analysis/forecast/regime.h"
-#include "agent/analysis/history/history.h"
 #include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/history.h"
 
 namespace oomcast {
 namespace {
@@ -82,6 +82,17 @@ bool is_paused(Dots curve) {
                                              kThresholds.slowdown_share * span_of(curve));
 }
 
+bool still_serves(const Projection& projection, const DomainPoint& at, const DomainPoint& now) {
+  const double passed = now.t - at.t;
+  const double evidence = now.t - projection.since;
+  const double moved = std::abs(now.used - at.used) + std::abs(now.capacity - at.capacity);
+  if (moved >= material_for(now) / 2) return false;
+  if (passed < kThresholds.refit_share * evidence) return true;
+  const double reach = moved / passed * evidence * kThresholds.farthest_reach;
+  return !projection.forecast.kill && reach < (now.capacity - now.used) / 2 &&
+         passed < std::min(kThresholds.calm_refit_share * evidence, kThresholds.calm_refit_seconds);
+}
+
 }  // namespace
 
 double material_for(const DomainPoint& now) {
@@ -126,6 +137,14 @@ Projection project(DomainPoints job, const Bounds& bounds) {
     out.forecast.outlook = Outlook::fits;
   }
   return out;
+}
+
+Projection Projector::update(DomainPoints job, const Bounds& bounds) {
+  const DomainPoint& now = job.back();
+  if (!fit_ || !still_serves(fit_->projection, fit_->at, now)) fit_ = {project(job, bounds), now};
+  Projection projection = fit_->projection;
+  if (auto& kill = projection.forecast.kill) kill = kill->after(now.t - fit_->at.t);
+  return projection;
 }
 
 }  // namespace oomcast

@@ -4,7 +4,7 @@
 #include <limits>
 #include <optional>
 
-#include "agent/analysis/history/domain_point.h"
+#include "agent/analysis/track/domain_point.h"
 
 namespace oomcast {
 
@@ -35,6 +35,21 @@ struct Projection {
 
 // `job` is the history since the job began. It must not be empty.
 Projection project(DomainPoints job, const Bounds& bounds);
+
+class Projector {
+ public:
+  // Call once a sample.
+  Projection update(DomainPoints job, const Bounds& bounds);
+
+ private:
+  // The last full fit. A long history hardly moves in one sample, so it serves for several.
+  struct Fit {
+    Projection projection;
+    DomainPoint at;
+  };
+
+  std::optional<Fit> fit_;
+};
 
 // Changes smaller than this hardly move the kill.
 double material_for(const DomainPoint& now);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "agent/analysis/history/history.h"
 #include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/history.h"
 
 namespace oomcast {
 namespace {

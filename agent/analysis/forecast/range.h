@@ -1,7 +1,7 @@
 // The range around an estimate, from how well the same job's earlier estimates have held.
 #pragma once
 
-#include "agent/analysis/history/domain_point.h"
+#include "agent/analysis/track/domain_point.h"
 
 namespace oomcast {
 

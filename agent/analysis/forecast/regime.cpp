@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "agent/analysis/history/history.h"
 #include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/history.h"
 
 namespace oomcast {
 namespace {

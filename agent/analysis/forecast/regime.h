@@ -2,7 +2,7 @@
 // is full. Only what came after says anything about the future.
 #pragma once
 
-#include "agent/analysis/history/statistics.h"
+#include "agent/analysis/track/statistics.h"
 
 namespace oomcast {
 

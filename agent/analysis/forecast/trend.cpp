@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "agent/analysis/forecast/regime.h"
-#include "agent/analysis/history/history.h"
 #include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/history.h"
 
 namespace oomcast {
 namespace {

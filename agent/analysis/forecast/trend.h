@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "agent/analysis/history/statistics.h"
+#include "agent/analysis/track/statistics.h"
 
 namespace oomcast {
 

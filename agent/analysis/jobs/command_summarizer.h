@@ -1,8 +1,8 @@
 // Makes the report on a recording of one command lead with that command, as its summary does.
 #pragma once
 
-#include "agent/analysis/jobs/domain_summarizer.h"
 #include "agent/analysis/jobs/job_tracker.h"
+#include "agent/analysis/timeline/domain_summarizer.h"
 
 namespace oomcast {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "agent/analysis/history/process_track.h"
 #include "agent/analysis/jobs/conclusions.h"
 #include "agent/analysis/jobs/job_share.h"
+#include "agent/analysis/track/process_track.h"
 #include "agent/base/units.h"
 
 namespace oomcast {

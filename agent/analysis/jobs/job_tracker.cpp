@@ -4,9 +4,9 @@
 #include <limits>
 #include <utility>
 
-#include "agent/analysis/history/process_track.h"
 #include "agent/analysis/jobs/conclusions.h"
-#include "agent/analysis/jobs/keep_largest.h"
+#include "agent/analysis/track/keep_largest.h"
+#include "agent/analysis/track/process_track.h"
 #include "agent/base/units.h"
 
 namespace oomcast {

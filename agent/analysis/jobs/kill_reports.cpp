@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/analysis/history/statistics.h"
+#include "agent/analysis/track/statistics.h"
 #include "agent/base/units.h"
 
 namespace oomcast {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "agent/analysis/jobs/keep_largest.h"
+#include "agent/analysis/track/keep_largest.h"
 
 namespace oomcast {
 namespace {

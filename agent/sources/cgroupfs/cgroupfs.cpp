@@ -70,6 +70,7 @@ int64_t unitemised_in(const fs::path& total_file, int64_t total_before, int64_t 
 }
 
 Result<> read_v1(const fs::path& folder, const HostSwap& host, DomainSample& domain) {
+  domain.highest_charge = value_or(folder / "memory.max_usage_in_bytes", 0);
   const int64_t total = value_or(folder / "memory.usage_in_bytes", 0);
   const auto stat = Counters::read(folder / "memory.stat", {"total_rss"});
   if (!stat) return tl::unexpected(stat.error());
@@ -112,6 +113,7 @@ int64_t swap_room_v2(const MemoryMount& mount, std::string cgroup, int64_t room)
 
 Result<> read_v2(const MemoryMount& mount, const fs::path& folder, const HostSwap& host,
                  DomainSample& domain) {
+  domain.highest_charge = value_or(folder / "memory.peak", 0);  // from Linux 5.19
   const int64_t total = value_or(folder / "memory.current", 0);
   const auto read = Counters::read(folder / "memory.stat", {"anon"});
   if (!read) return tl::unexpected(read.error());

@@ -100,7 +100,9 @@ Result<DomainSample> Procfs::read_host() const {
   host.swap = std::max<int64_t>(m["SwapTotal"] - m["SwapFree"] - m["SwapCached"], 0);
   host.swap_limit = m["SwapTotal"];
   host.dirty = m["Dirty"] + m["Writeback"];
-  host.refaulted = Counters::read(root_ / "vmstat").value_or(Counters()).refaults() * page_size();
+  const Counters vmstat = Counters::read(root_ / "vmstat").value_or(Counters());
+  host.refaulted = vmstat.refaults() * page_size();
+  host.huge_page_faults = vmstat["thp_fault_alloc"];
   return host;
 }
 

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "agent/analysis/diagnosis/holders.h"
+#include "agent/analysis/findings/holders.h"
 #include "agent/sources/python/heap/census_taker.h"
 #include "damaged_census.h"
 #include "exporters/json/json.h"

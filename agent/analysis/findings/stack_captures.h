@@ -1,0 +1,34 @@
+// Keeps the latest reading of each stack capture, and adds it to the diagnoses of its processes.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "agent/analysis/track/domain_point.h"
+#include "agent/analysis/track/process_track.h"
+
+namespace oomcast {
+
+// Marks the lines that were run by, or below, one of the functions in `blame.holder_used_in`.
+void mark_holder_lines(Blame& blame);
+
+class StackCaptures {
+ public:
+  StackCaptures() = default;
+  explicit StackCaptures(std::vector<SavedCapture> saved) : entries_(std::move(saved)) {}
+  [[nodiscard]] const std::vector<SavedCapture>& saved() const { return entries_; }
+
+  // Returns the snapshot's blame, with start-up lines and workers marked.
+  std::optional<Blame> add(const Snapshot& snapshot, std::span<const Identity> identities);
+
+  void explain(DomainState& domain, DomainPoints points, const DomainProcesses& occupants);
+  void explain(KillReport& report) const;
+
+ private:
+  using Entry = SavedCapture;
+
+  std::vector<Entry> entries_;  // oldest first
+};
+
+}  // namespace oomcast

@@ -1,0 +1,79 @@
+#include "agent/analysis/judge/precedence.h"
+
+#include <algorithm>
+#include <set>
+
+namespace oomcast {
+namespace {
+
+double headroom(const DomainState& domain) {
+  return static_cast<double>(domain.sample.headroom());
+}
+
+bool share_a_workload(const DomainState& a, const DomainState& b) {
+  return std::ranges::find_first_of(a.workloads, b.workloads) != a.workloads.end();
+}
+
+// Whether what `inner` is charged for also fills `outer`. Pages in /dev/shm are charged to the
+// cgroup that wrote them.
+bool is_inside(const DomainState& inner, const DomainState& outer) {
+  const auto& [small, large] = std::tie(inner.sample, outer.sample);
+  if (&inner == &outer || small.advisory || large.advisory) return false;
+  if (small.kind == DomainKind::job || small.kind == DomainKind::numa)
+    return large.kind == DomainKind::host;
+  // Summed RSS grows at another pace than real use, so the room in the two does not compare.
+  if (small.kind != DomainKind::cgroup || large.kind == DomainKind::job) return false;
+  if (large.kind == DomainKind::cgroup) return is_within(small.cgroup, large.cgroup);
+  return large.kind == DomainKind::host || share_a_workload(inner, outer);
+}
+
+// What an inner limit is known to add to `outer`, in bytes a second.
+double rate_within(const DomainState& inner, const DomainState& outer) {
+  const bool counts = outer.sample.kind != DomainKind::shm || inner.diagnosis.growth.shmem > 0;
+  return counts ? std::max(inner.forecast.bytes_per_second, 0.0) : 0;
+}
+
+}  // namespace
+
+bool is_shielded(const DomainState& outer, const std::vector<DomainState>& domains) {
+  std::vector<const DomainState*> tighter;
+  for (const DomainState& inner : domains) {
+    // A pod and its container, or a job and its step, often have one limit: either may be what
+    // kills.
+    const bool alike = inner.sample.capacity() == outer.sample.capacity();
+    if (is_inside(inner, outer) && !alike && headroom(inner) < headroom(outer)) {
+      tighter.push_back(&inner);
+    }
+  }
+  double rate = 0;
+  double room = 0;
+  double all_room = 0;
+  std::set<Workload> held;
+  for (const DomainState* inner : tighter) {
+    const auto holds_it = [&](auto* other) { return is_inside(*inner, *other); };
+    if (std::ranges::any_of(tighter, holds_it)) continue;
+    all_room += headroom(*inner);
+    held.insert(inner->workloads.begin(), inner->workloads.end());
+    if (rate_within(*inner, outer) == 0) continue;
+    rate += rate_within(*inner, outer);
+    room += headroom(*inner);
+  }
+  // A job that is starting has no trend of its own yet, though the host has.
+  const bool by_jobs = is_within_jobs(outer.diagnosis.cause);
+  if (by_jobs && !held.empty() && held.size() == outer.workloads.size() &&
+      all_room < headroom(outer))
+    return true;
+  return rate > 0.7 * outer.forecast.bytes_per_second && room < headroom(outer);
+}
+
+void mark_first_to_run_out(std::vector<DomainState>& domains) {
+  for (DomainState& domain : domains) {
+    const auto& kill = domain.forecast.kill;
+    domain.first = kill && std::ranges::none_of(domains, [&](const DomainState& other) {
+                     return other.forecast.kill && other.forecast.kill->seconds < kill->seconds &&
+                            share_a_workload(domain, other);
+                   });
+  }
+}
+
+}  // namespace oomcast

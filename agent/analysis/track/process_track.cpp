@@ -1,0 +1,149 @@
+#include "agent/analysis/track/process_track.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/statistics.h"
+#include "agent/base/units.h"
+
+namespace oomcast {
+
+int64_t peak_between_samples(int64_t max_rss_before, int64_t minor_faults_before,
+                             const ProcessSample& now) {
+  constexpr int64_t kPage = 4096;
+  const int64_t peak =
+      now.memory.max_rss > max_rss_before ? now.memory.max_rss - now.memory.rss() : 0;
+  return 2 * (now.minor_faults - minor_faults_before) * kPage >= peak ? peak : 0;
+}
+
+ProcessTrack::ProcessTrack(const SavedProcessHistory& saved, int32_t pid)
+    : inherited_(saved.inherited),
+      least_anon_(saved.inherited),
+      counted_(saved.cow_counted),
+      copied_(saved.cow_copied),
+      max_rss_(saved.max_rss),
+      major_faults_(saved.major_faults),
+      minor_faults_(saved.minor_faults) {
+  for (const auto& p : saved.points)
+    history_.push(
+        {p.t, p.level, p.rss, p.own, p.cow, p.shmem, p.page_tables, p.threads, p.open_files});
+  fit_rss_trend(pid);
+}
+
+SavedProcessHistory ProcessTrack::saved() const {
+  SavedProcessHistory saved{{},       inherited_,    counted_,     copied_,
+                            max_rss_, major_faults_, minor_faults_};
+  for (const auto& p : history_.points())
+    saved.points.push_back(
+        {p.t, p.level, p.rss, p.own, p.cow, p.shmem, p.page_tables, p.threads, p.open_files});
+  return saved;
+}
+
+void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed) {
+  const ProcessMemory& memory = sample.memory;
+  const int64_t anon = memory.anon + memory.swap;
+  // The probes count afresh after an agent restart.
+  const int64_t counted = sample.cow_copied.value_or(0);
+  copied_ += counted >= counted_ ? counted - counted_ : counted;
+  counted_ = counted;
+  follow_inherited(sample);
+  if (copies_freed) copied_ = 0;
+  unseen_peak_ = history_.empty() ? 0 : peak_between_samples(max_rss_, minor_faults_, sample);
+  minor_faults_ = sample.minor_faults;
+  follow_imports(t, sample);
+  follow_buffers(t, sample.buffers);
+  max_rss_ = memory.max_rss;
+  reading_files_ = sample.major_faults > major_faults_;
+  major_faults_ = sample.major_faults;
+  history_.push({.t = t,
+                 .rss = static_cast<float>(memory.rss()),
+                 .own = static_cast<float>(std::max<int64_t>(anon - inherited_, 0)),
+                 .cow = static_cast<float>(std::min(copied_, anon)),
+                 .shmem = static_cast<float>(memory.shmem),
+                 .page_tables = static_cast<float>(memory.page_tables),
+                 .threads = static_cast<float>(sample.threads),
+                 .open_files = static_cast<float>(sample.open_files.value_or(0))});
+  if (t >= refit_at_) fit_rss_trend(sample.key.pid);
+}
+
+// mimalloc, jemalloc and tcmalloc give free pages back, and in a fork those are inherited pages. So
+// a fork has no more of them left than the least memory that it has ever had.
+void ProcessTrack::follow_inherited(const ProcessSample& sample) {
+  const int64_t anon = sample.memory.anon + sample.memory.swap;
+  const int64_t least = std::min(least_anon_.value_or(anon), anon);
+  least_anon_ = least;
+  // For a fork older than the probes, all that it held at first sight may still be shared.
+  const int64_t at_fork = sample.inherited.value_or(history_.empty() ? anon : inherited_);
+  inherited_ = sample.facts.forked ? std::min(at_fork, least) : 0;
+}
+
+void ProcessTrack::follow_imports(double t, const ProcessSample& sample) {
+  const double age = t - to_seconds(sample.key.start_ns);
+  const int64_t file = sample.memory.file;
+  if (history_.empty() || (import_ && static_cast<double>(file - import_->bytes) > kMiB))
+    import_ = Mark{t, file};
+  if (import_ &&
+      (age > kThresholds.longest_import || t - import_->t > kThresholds.import_pause * age))
+    import_.reset();
+}
+
+void ProcessTrack::follow_buffers(double t, const std::optional<Buffers>& buffers) {
+  const Buffers now = buffers.value_or(Buffers{});
+  if (std::exchange(buffer_size_, now.size) != now.size || !first_fill_)
+    first_fill_ = Mark{t, now.resident};
+  fill_rate_ = t > first_fill_->t
+                   ? static_cast<double>(now.resident - first_fill_->bytes) / (t - first_fill_->t)
+                   : 0;
+}
+
+ProcessPoint ProcessTrack::growth_since(double t, const ProcessSample& sample) const {
+  ProcessPoint change = now();
+  if (to_seconds(sample.key.start_ns) > t) return change;
+  // Old points are sparse, so the value at `t` is read off the line between its two neighbours.
+  const auto points = history_.points();
+  const ProcessPoint& after = since(points, t).front();
+  const ProcessPoint& before = &after == points.data() ? after : *(&after - 1);
+  const double span = after.t - before.t;
+  const auto back = static_cast<float>(span > 0 ? std::clamp((after.t - t) / span, 0.0, 1.0) : 0);
+  for (const auto part :
+       {&ProcessPoint::rss, &ProcessPoint::own, &ProcessPoint::cow, &ProcessPoint::shmem,
+        &ProcessPoint::page_tables, &ProcessPoint::threads, &ProcessPoint::open_files}) {
+    change.*part -= after.*part + (before.*part - after.*part) * back;
+  }
+  return change;
+}
+
+CountChange ProcessTrack::change_of(float ProcessPoint::*count, double t) const {
+  constexpr float kLeastShare = 0.2F;  // of the rise, in each half
+  auto points = since(history_.points(), t);
+  while (points.size() > 1 && points.front().*count == 0) points = points.subspan(1);
+  const float first = points.front().*count;
+  const float middle = since(points, (points.front().t + now().t) / 2).front().*count;
+  const float last = now().*count;
+  return {static_cast<int32_t>(first), static_cast<int32_t>(last),
+          last > first && std::min(middle - first, last - middle) >= kLeastShare * (last - first)};
+}
+
+double ProcessTrack::still_shared() const {
+  return std::max(static_cast<double>(inherited_) - now().cow, 0.0);
+}
+
+// Over the later half of what was seen, which leaves start-up behind, and ten minutes at most.
+void ProcessTrack::fit_rss_trend(int32_t pid) {
+  constexpr size_t kFewest = 5;
+  constexpr double kLongestWindow = 600;
+  const auto points = history_.points();
+  if (points.size() < kFewest) return;
+  auto window = since(points, now().t - std::min((now().t - points.front().t) / 2, kLongestWindow));
+  if (window.size() < kFewest) window = points.last(kFewest);
+  const Curve curve = thin(window, 12, &ProcessPoint::rss);
+  rss_trend_ = Trend{robust_line(curve).slope, monotonicity(curve)};
+  // A long window hardly moves in one sample. The PID spreads a job's refits over time.
+  constexpr double kUsualLeastSeconds = 4;
+  const double span = now().t - window.front().t;
+  refit_at_ =
+      now().t + std::max(span / 10, std::min(span / 2, kUsualLeastSeconds)) * (1 + 0.1 * (pid % 8));
+}
+
+}  // namespace oomcast

@@ -1,0 +1,125 @@
+// One process over time.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "agent/analysis/track/history.h"
+#include "agent/model/saved_history.h"
+
+namespace oomcast {
+
+// What a process adds to its domain. RSS cannot say: it counts inherited pages in every child, and
+// does not move when one of them is copied.
+struct ProcessPoint {
+  double t = 0;
+  uint8_t level = 0;
+  float rss = 0;
+  float own = 0;  // anonymous memory beyond what it still has of what it inherited
+  float cow = 0;  // copies that still cost memory
+  float shmem = 0;
+  float page_tables = 0;
+  float threads = 0;  // these two are counts, and 0 where unknown
+  float open_files = 0;
+
+  void absorb(const ProcessPoint& /*earlier*/) {}
+};
+
+// How a count of a process has changed.
+struct CountChange {
+  int32_t before = 0;
+  int32_t now = 0;
+  bool steady = false;  // it rose in both halves of the time, and so not only at start-up
+
+  [[nodiscard]] int32_t rise() const { return now - before; }
+};
+
+// A new MaxRSS record shows a peak that came and went between two samples. It counts only if page
+// faults account for it: a mapped file, which is reclaimable, comes in 16 or more pages a fault.
+int64_t peak_between_samples(int64_t max_rss_before, int64_t minor_faults_before,
+                             const ProcessSample& now);
+
+class ProcessTrack {
+ public:
+  ProcessTrack() = default;
+  ProcessTrack(const SavedProcessHistory& saved, int32_t pid);
+  [[nodiscard]] SavedProcessHistory saved() const;
+
+  // `copies_freed`: it shares no pages with a child, or one has just ended. Either way the
+  // originals of the pages that it copied are gone, so those copies no longer add anything.
+  void add(double t, const ProcessSample& sample, bool copies_freed);
+
+  [[nodiscard]] const ProcessPoint& now() const { return history_.points().back(); }
+
+  // The change since time `t`. A process born after `t` counts from nothing.
+  [[nodiscard]] ProcessPoint growth_since(double t, const ProcessSample& sample) const;
+
+  // The change of a count since time `t`, or since it was first known.
+  [[nodiscard]] CountChange change_of(float ProcessPoint::*count, double t) const;
+
+  // How much more it could copy, at most.
+  [[nodiscard]] double still_shared() const;
+
+  // Whether it is new, and still loading its libraries.
+  [[nodiscard]] bool is_importing() const { return import_.has_value(); }
+
+  // How fast its fixed buffers have filled since they were first seen, in bytes a second.
+  [[nodiscard]] double fill_rate() const { return fill_rate_; }
+
+  // How far above its present RSS it rose since the sample before, file pages apart.
+  [[nodiscard]] double unseen_peak() const { return static_cast<double>(unseen_peak_); }
+
+  // Whether it took major faults since the sample before.
+  [[nodiscard]] bool is_reading_files() const { return reading_files_; }
+
+  [[nodiscard]] std::optional<Trend> rss_trend() const { return rss_trend_; }
+
+ private:
+  // A figure of the process at one time.
+  struct Mark {
+    double t = 0;
+    int64_t bytes = 0;
+  };
+
+  void follow_inherited(const ProcessSample& sample);
+  void follow_imports(double t, const ProcessSample& sample);
+  void follow_buffers(double t, const std::optional<Buffers>& buffers);
+  void fit_rss_trend(int32_t pid);
+
+  History<ProcessPoint, 8> history_;
+  int64_t inherited_ = 0;
+  std::optional<int64_t> least_anon_;
+  int64_t counted_ = 0;
+  int64_t copied_ = 0;
+  int64_t max_rss_ = 0;
+  int64_t unseen_peak_ = 0;
+  int64_t major_faults_ = 0;
+  int64_t minor_faults_ = 0;
+  bool reading_files_ = false;
+  std::optional<Mark> import_;  // its file pages when they last rose
+  std::optional<Mark> first_fill_;
+  int64_t buffer_size_ = 0;
+  double fill_rate_ = 0;
+  std::optional<Trend> rss_trend_;
+  double refit_at_ = 0;
+};
+
+// Whose growth a process's growth is reported as. analysis/track/duties.h has the rules.
+enum class Duty : uint8_t { main, worker, helper };
+
+// A live process as the analysis of a domain sees it.
+struct Member {
+  const ProcessState* state = nullptr;
+  const ProcessTrack* track = nullptr;
+  bool is_main = false;  // a trainer, a launcher, or the top of a matched tree
+  Duty duty = Duty::main;
+};
+
+// Who is in a domain at one sample.
+struct DomainProcesses {
+  std::vector<Member> members;
+  std::vector<Member> neighbours;      // the largest unwatched processes
+  std::optional<double> seconds_left;  // until the time limit of the last of their jobs
+};
+
+}  // namespace oomcast
