@@ -63,7 +63,8 @@ function(oomcast_expose target scope folder)
 endfunction()
 
 oomcast_expose(oomcast_skeleton INTERFACE bpf)
-oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected PRIVATE spdlog::spdlog_header_only)
+oomcast_library(base agent/base PUBLIC fmt::fmt tl::expected
+                PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog_header_only)
 oomcast_library(model agent/model PRIVATE oomcast_base)
 oomcast_library(net agent/net PUBLIC oomcast_base PRIVATE PkgConfig::curl)
 oomcast_library(analysis agent/analysis PUBLIC oomcast_base oomcast_model)

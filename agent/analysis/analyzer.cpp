@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
-#include "agent/analysis/judge/precedence.h"
+#include "agent/analysis/judge/advice.h"
 #include "agent/analysis/judge/time_limit.h"
 #include "agent/analysis/track/duties.h"
 #include "agent/analysis/track/placement.h"
@@ -29,10 +30,12 @@ bool is_main(const ProcessState& process, const std::map<ProcessKey, ProcessTrac
 }
 
 DomainProcesses inside(const DomainSample& domain, const DomainProcesses& everyone) {
-  DomainProcesses found;
+  DomainProcesses found = everyone.without_processes(false);
   found.members.reserve(everyone.members.size());
   const auto is_in = [&](const Member& member) { return contains(domain, member.state->sample); };
   std::ranges::copy_if(everyone.members, std::back_inserter(found.members), is_in);
+  std::ranges::copy_if(everyone.ended, std::back_inserter(found.ended),
+                       [&](auto& ended) { return contains(domain, *ended.sample); });
   if (!domain.advisory)
     std::ranges::copy_if(everyone.neighbours, std::back_inserter(found.neighbours), is_in);
   return found;
@@ -46,8 +49,7 @@ Analyzer::Analyzer(SavedHistory saved)
       identities_(std::move(saved.identities)),
       workloads_(std::move(saved.workloads)),
       victims_(std::move(saved.recent_victims)),
-      captures_(std::move(saved.captures)),
-      censuses_(std::move(saved.censuses)) {
+      inspections_{Censuses(std::move(saved.censuses)), StackCaptures(std::move(saved.captures))} {
   for (const auto& [sample, identity] : saved.ended) ended_.push_back({sample, identity});
   DomainProcesses everyone;
   processes_.reserve(saved.live.size());
@@ -66,8 +68,15 @@ Analyzer::Analyzer(SavedHistory saved)
   for (const SavedDomainHistory& history : saved.domains) {
     const DomainSample& domain = history.sample;
     if (history.points.empty()) continue;
-    domain_tracks_[{domain.kind, domain.cgroup, domain.id}] = {history, inside(domain, everyone)};
+    domains_[{domain.kind, domain.cgroup, domain.id}] = {history, inside(domain, everyone),
+                                                         inspections_};
   }
+}
+
+void Analyzer::resume_from(SavedHistory saved) {
+  auto command = saved.time_ns >= time_ns_ ? std::move(command_) : std::nullopt;
+  *this = Analyzer(std::move(saved));
+  command_ = std::move(command);
 }
 
 SavedHistory Analyzer::history() const {
@@ -76,30 +85,41 @@ SavedHistory Analyzer::history() const {
                      .identities = identities_.saved(),
                      .workloads = workloads_,
                      .recent_victims = victims_,
-                     .captures = captures_.saved(),
-                     .censuses = censuses_.saved()};
+                     .captures = inspections_.captures.saved(),
+                     .censuses = inspections_.censuses.saved()};
   for (const ProcessState& p : processes_) saved.live.push_back({p.sample, p.identity});
   for (const ProcessState& p : ended_) saved.ended.push_back({p.sample, p.identity});
   for (const auto& [key, track] : process_tracks_) saved.processes[key] = track.saved();
-  for (const auto& [key, track] : domain_tracks_) saved.domains.push_back(track.saved());
+  for (const auto& [key, track] : domains_) saved.domains.push_back(track.saved());
   return saved;
 }
 
 NodeState Analyzer::add(const Snapshot& snapshot) {
+  before_ns_ = time_ns_ > 0 ? time_ns_ : snapshot.time_ns;
   time_ns_ = snapshot.time_ns;
   const std::vector<Identity>& identities = identities_.identify(snapshot, processes_);
   NodeState state{
       .time_ns = snapshot.time_ns, .unix_ns = snapshot.unix_ns, .health = snapshot.health};
-  state.new_blame = captures_.add(snapshot, identities);
-  censuses_.add(snapshot);
+  state.new_blame = inspections_.captures.add(snapshot, identities);
+  inspections_.censuses.add(snapshot);
   state.new_reports = report_kills(snapshot, identities);
-  for (KillReport& report : state.new_reports) captures_.explain(report);
-  state.domains = track_domains(snapshot, track_processes(snapshot, identities));
+  JobView everyone{track_processes(snapshot, identities)};
+  everyone.domains = assess_domains(snapshot, everyone.processes);
+  state.domains = judge_domains(snapshot);
   forget_the_old();
   state.processes = processes_;
   state.ended = ended_;
   state.workloads = workloads_;
   state.cgroup_ids = snapshot.cgroup_ids;
+  if (ledger_) ledger_->add(snapshot, everyone, inspections_);
+  if (!command_) return state;
+  everyone.processes.neighbours.clear();
+  everyone.processes.are_one_job = true;
+  command_->add(snapshot, everyone, state, inspections_);
+  const DomainTrack& own = command_->job().own_memory().track();
+  state.own_memory = {.sample = own.sample(),
+                      .forecast = {.kill = own.points().back().forecast, .tentative = true},
+                      .high = own.points().back().high};
   return state;
 }
 
@@ -107,13 +127,14 @@ std::optional<KillReport> Analyzer::presume_kill(const Snapshot& last) const {
   constexpr double kIntervals = 3;  // sampling falters as the limit nears
   constexpr double kNearlyFull = 0.02;
   const double interval = to_seconds(last.next_due_ns - last.time_ns);
-  for (const auto& [key, track] : domain_tracks_) {
-    const DomainState& domain = track.state();
+  for (const auto& [key, watched] : domains_) {
+    const Assessment& domain = *watched.assessment();
     const auto& [kill, victim] = std::tie(domain.forecast.kill, domain.forecast.victim);
     const bool due = (kill && kill->earliest <= kIntervals * interval) || domain.thrashing ||
                      static_cast<double>(domain.sample.headroom()) <
                          kNearlyFull * static_cast<double>(domain.sample.limit);
-    if (!due || !victim || domain.sample.advisory || track.points().back().t < to_seconds(time_ns_))
+    if (!due || !victim || domain.sample.advisory ||
+        watched.track().points().back().t < to_seconds(time_ns_))
       continue;
     const auto found =
         std::ranges::find(processes_, victim->pid, [](auto& p) { return p.sample.key.pid; });
@@ -125,22 +146,23 @@ std::optional<KillReport> Analyzer::presume_kill(const Snapshot& last) const {
                         .cgroup = key.cgroup,
                         .group = true,
                         .killer = domain.sample.killer},
-                       *found, &track, processes_, reports);
+                       *found, &watched, processes_, reports);
     reports.front().witness = Witness::silence;
-    captures_.explain(reports.front());
+    reports.front().blame = inspections_.captures.explain(reports.front());
     return reports.front();
   }
   return std::nullopt;
 }
 
 // Of two cgroups that had the same path, the one seen last.
-DomainTrack* Analyzer::track_of(const KillEvent& kill) {
-  DomainTrack* found = nullptr;
-  for (auto& [key, track] : domain_tracks_) {
-    if (key.kind != kill.domain || key.cgroup != kill.cgroup || track.state().sample.advisory ||
+Domain* Analyzer::domain_of(const KillEvent& kill) {
+  Domain* found = nullptr;
+  for (auto& [key, watched] : domains_) {
+    if (key.kind != kill.domain || key.cgroup != kill.cgroup || watched.track().sample().advisory ||
         (kill.domain_id != 0 && key.id != kill.domain_id))
       continue;
-    if (found == nullptr || track.points().back().t > found->points().back().t) found = &track;
+    if (found == nullptr || watched.track().points().back().t > found->track().points().back().t)
+      found = &watched;
   }
   return found;
 }
@@ -151,10 +173,10 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
   for (const KillEvent& kill : snapshot.kills) {
     if (!victims_.emplace(kill.victim.key, kill.time_ns).second) continue;
     ProcessState victim{.sample = kill.victim, .identity = {placement_of(kill.victim, snapshot)}};
-    const auto& watched = snapshot.processes;
-    const auto found = std::ranges::find(watched, kill.victim.key, &ProcessSample::key);
-    if (found != watched.end()) {
-      victim.identity = identities[static_cast<size_t>(found - watched.begin())];
+    const auto& listed = snapshot.processes;
+    const auto found = std::ranges::find(listed, kill.victim.key, &ProcessSample::key);
+    if (found != listed.end()) {
+      victim.identity = identities[static_cast<size_t>(found - listed.begin())];
     } else {  // exits and kills come through different rings, so the exit can be read first
       const auto key_of = [](const ProcessState& process) { return process.sample.key; };
       const auto ended = std::ranges::find(ended_, kill.victim.key, key_of);
@@ -169,24 +191,28 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
       workload.last_kill_unix_ns = snapshot.unix_ns - (snapshot.time_ns - kill.time_ns);
     }
 
-    DomainTrack* track = track_of(kill);
-    reporter_.add(snapshot, kill, victim, track, processes_, reports);
-    const KillReport& report = reports.back();
+    Domain* watched = domain_of(kill);
+    reporter_.add(snapshot, kill, victim, watched, processes_, reports);
+    KillReport& report = reports.back();
+    report.blame = inspections_.captures.explain(report);
+    const SharedAssessment basis = watched != nullptr ? watched->assessment() : nullptr;
+    if (ledger_) ledger_->add_kill(report, basis);
+    if (command_) command_->add_kill(report, basis);
     if (for_memory && (report.victims.size() == 1 || !workload.last_victim)) {
       workload.last_victim = ref_of(victim);
       workload.last_cause = report.domain ? report.domain->diagnosis.cause : Cause::unknown;
       workload.last_kind = report.kind;
     }
-    if (track == nullptr) continue;
+    if (watched == nullptr) continue;
     // A pod and its container often have one limit, and so ran out together.
-    for (auto& [key, other] : domain_tracks_) {
-      const DomainSample& domain = other.state().sample;
+    for (auto& [key, other] : domains_) {
+      const DomainSample& domain = other.track().sample();
       const bool twin = key.kind == kill.domain && contains(domain, kill.victim) &&
-                        domain.capacity() == track->state().sample.capacity();
+                        domain.capacity() == watched->track().sample().capacity();
       // The kill ends the growth under every limit above the victim, if another killer chose it.
       const bool relieved = kill.killer != Killer::kernel && key.kind != DomainKind::host &&
                             contains(domain, kill.victim);
-      if (twin || relieved || &other == track) other.note_kill(to_seconds(time_ns_));
+      if (twin || relieved || &other == watched) other.begin_job(to_seconds(time_ns_));
     }
   }
   return reports;
@@ -208,7 +234,7 @@ DomainProcesses Analyzer::track_processes(const Snapshot& snapshot,
                               ->second;
     const bool copies_freed = !sample.facts.forked &&
                               (!sharing.contains(sample.key) || lost_a_child.contains(sample.key));
-    track.add(to_seconds(time_ns_), sample, copies_freed);
+    track.add(to_seconds(time_ns_), to_seconds(before_ns_), sample, copies_freed);
     return track;
   };
 
@@ -227,6 +253,10 @@ DomainProcesses Analyzer::track_processes(const Snapshot& snapshot,
     max_rss = std::max(max_rss, sample.memory.max_rss);
     if (sample.end_ns) {
       ended_.push_back({.sample = sample, .identity = identities[i]});
+      const auto last = process_tracks_.find(sample.key);
+      everyone.ended.push_back(
+          {&sample, &identities[i],
+           (last != process_tracks_.end() ? last->second : ProcessTrack()).last_peak(sample)});
       continue;
     }
     const ProcessTrack& track = carry_over(sample);
@@ -245,28 +275,57 @@ DomainProcesses Analyzer::track_processes(const Snapshot& snapshot,
     everyone.neighbours.push_back({&neighbours_.back(), &carry_over(sample)});
   }
   process_tracks_ = std::move(tracks);
+  for (const DomainSample& domain : snapshot.domains) {
+    if (!domain.is().whole_node) continue;
+    const int64_t before = std::exchange(huge_page_faults_, domain.huge_page_faults);
+    everyone.huge_page_bytes =
+        before >= 0 ? 2 * kMiB * static_cast<double>(huge_page_faults_ - before) : 0;
+    everyone.node_bytes = static_cast<double>(domain.limit);
+  }
   return everyone;
 }
 
-std::vector<DomainState> Analyzer::track_domains(const Snapshot& snapshot,
-                                                 const DomainProcesses& everyone) {
-  std::vector<DomainState> alone;
-  std::vector<std::pair<DomainTrack*, DomainProcesses>> tracks;
-  for (const DomainSample& domain : snapshot.domains) {
-    auto& [track, processes] = tracks.emplace_back(
-        &domain_tracks_[{domain.kind, domain.cgroup, domain.id}], inside(domain, everyone));
+std::vector<const Domain*> Analyzer::assess_domains(const Snapshot& snapshot,
+                                                    const DomainProcesses& everyone) {
+  std::vector<DomainGrowth> growths;
+  std::vector<std::pair<Domain*, DomainProcesses>> listed;
+  for (const DomainSample& sample : snapshot.domains) {
+    auto& [domain, processes] = listed.emplace_back(
+        &domains_[{sample.kind, sample.cgroup, sample.id}], inside(sample, everyone));
     processes.seconds_left = seconds_to_time_limit(processes.members, snapshot);
-    alone.push_back(track->add(to_seconds(time_ns_), domain, processes));
+    domain->measure(to_seconds(time_ns_), sample, processes);
+    growths.push_back(domain->project(processes, inspections_.censuses));
   }
-  std::vector<DomainState> states;
-  for (size_t i = 0; i < tracks.size(); ++i) {
-    const auto& [track, processes] = tracks[i];
-    states.push_back(track->conclude(processes, is_shielded(alone[i], alone)));
-    censuses_.explain(states.back(), processes, time_ns_);
-    captures_.explain(states.back(), track->points(), processes);
+  std::vector<bool> shielded(growths.size());
+  for (size_t i = 0; i < growths.size(); ++i) shielded[i] = is_shielded(growths[i], growths);
+  std::vector<const Domain*> assessed;
+  for (const auto& [domain, processes] : listed) {
+    domain->assess(processes, inspections_, shielded[assessed.size()]);
+    assessed.push_back(domain);
   }
-  mark_first_to_run_out(states);
-  for (size_t i = 0; i < states.size(); ++i) tracks[i].first->publish(states[i]);
+  return assessed;
+}
+
+std::vector<DomainState> Analyzer::judge_domains(const Snapshot& snapshot) {
+  const auto domain_for = [&](const DomainSample& sample) -> Domain& {
+    return domains_.at({sample.kind, sample.cgroup, sample.id});
+  };
+  std::vector<DomainState> states(snapshot.domains.size());
+  std::ranges::transform(snapshot.domains, states.begin(),
+                         [&](auto& sample) { return conclude(*domain_for(sample).assessment()); });
+  for (DomainState& state : states) {
+    auto [news, at_risk] = domain_for(state.sample).news().judge(state, to_seconds(time_ns_));
+    // A kill ends an alarm of a wider limit too, and has a message of its own.
+    const bool is_told_already =
+        news != News::none &&
+        (repeats_outer_limit(state, states) ||
+         (!state.forecast.alarm && std::ranges::any_of(snapshot.kills, [&](auto& kill) {
+           return contains(state.sample, kill.victim);
+         })));
+    state.news = is_told_already ? News::none : news;
+    state.at_risk = std::move(at_risk);
+    state.first = runs_out_first(state, states);
+  }
   return states;
 }
 
@@ -277,8 +336,8 @@ void Analyzer::forget_the_old() {
   if (ended_.size() > kMostEndedProcesses)
     ended_.erase(ended_.begin(), ended_.end() - kMostEndedProcesses);
   std::erase_if(victims_, [&](const auto& v) { return time_ns_ - v.second > kKeepVictimsNs; });
-  std::erase_if(domain_tracks_, [&](const auto& entry) {
-    return to_seconds(time_ns_) - entry.second.points().back().t > kKeepDomainsSeconds;
+  std::erase_if(domains_, [&](const auto& entry) {
+    return to_seconds(time_ns_) - entry.second.track().points().back().t > kKeepDomainsSeconds;
   });
   const bool crowded = workloads_.size() > kMostWorkloads;
   std::erase_if(workloads_, [&](const auto& entry) {

@@ -4,10 +4,9 @@
 #include <map>
 #include <vector>
 
-#include "agent/analysis/domain_track.h"
-#include "agent/analysis/findings/censuses.h"
-#include "agent/analysis/findings/stack_captures.h"
-#include "agent/analysis/jobs/kill_reports.h"
+#include "agent/analysis/jobs/command_job.h"
+#include "agent/analysis/jobs/job_ledger.h"
+#include "agent/analysis/kill_reports.h"
 #include "agent/analysis/track/roles.h"
 
 namespace oomcast {
@@ -16,6 +15,9 @@ class Analyzer {
  public:
   Analyzer() = default;
   explicit Analyzer(SavedHistory saved);
+
+  // Goes on from `saved` after a gap in a recording. The command stays the same job.
+  void resume_from(SavedHistory saved);
 
   // Snapshots come in time order, from one boot.
   NodeState add(const Snapshot& snapshot);
@@ -28,6 +30,14 @@ class Analyzer {
 
   [[nodiscard]] SavedHistory history() const;
 
+  // Call one of these before the first snapshot: all that is watched is one command, or each job of
+  // the node gets a record.
+  const CommandJob& follow_command() { return command_.emplace(); }
+  const JobLedger& follow_jobs(SavedJobs saved, size_t most_finished) {
+    return ledger_.emplace(std::move(saved), most_finished);
+  }
+  [[nodiscard]] const std::optional<CommandJob>& command() const { return command_; }
+
  private:
   struct DomainKey {
     DomainKind kind = DomainKind::host;
@@ -39,25 +49,30 @@ class Analyzer {
 
   std::vector<KillReport> report_kills(const Snapshot& snapshot,
                                        const std::vector<Identity>& identities);
-  DomainTrack* track_of(const KillEvent& kill);
+  Domain* domain_of(const KillEvent& kill);
   DomainProcesses track_processes(const Snapshot& snapshot,
                                   const std::vector<Identity>& identities);
-  std::vector<DomainState> track_domains(const Snapshot& snapshot, const DomainProcesses& everyone);
+  std::vector<const Domain*> assess_domains(const Snapshot& snapshot,
+                                            const DomainProcesses& everyone);
+  std::vector<DomainState> judge_domains(const Snapshot& snapshot);
   void forget_the_old();
 
   int64_t keep_ended_ns_ = SavedHistory().keep_ended_ns;
   int64_t time_ns_ = 0;
+  int64_t before_ns_ = 0;  // the time of the snapshot before
   IdentityTracker identities_;
   std::map<ProcessKey, ProcessTrack> process_tracks_;
-  std::map<DomainKey, DomainTrack> domain_tracks_;
+  std::map<DomainKey, Domain> domains_;
   std::vector<ProcessState> processes_;
   std::vector<ProcessState> ended_;
   std::map<Workload, WorkloadState> workloads_;
   std::map<ProcessKey, int64_t> victims_;  // recent ones: the kernel can name a victim twice
   std::vector<ProcessState> neighbours_;
   KillReporter reporter_;
-  StackCaptures captures_;
-  Censuses censuses_;
+  Inspections inspections_;
+  int64_t huge_page_faults_ = -1;  // of the host, at the snapshot before
+  std::optional<CommandJob> command_;
+  std::optional<JobLedger> ledger_;
 };
 
 }  // namespace oomcast

@@ -5,11 +5,15 @@
 
 #include <array>
 #include <memory>
+#include <nlohmann/json.hpp>
 
 #include "agent/base/text.h"
 
 namespace oomcast::log {
 namespace {
+
+bool in_json = false;
+size_t signature_width = 0;  // 0 unless this is a job's own log
 
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
@@ -32,16 +36,39 @@ void set_level(Level level) {
   logger().set_level(convert(level));
 }
 
+void write_json() {
+  in_json = true;
+  logger().set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v)",
+                       spdlog::pattern_time_type::utc);
+}
+
 void sign_lines_with(const std::string& host) {
   std::string plain = printable(host);
   std::erase(plain, '%');
-  logger().set_pattern("oomcast %H:%M:%S " + plain + ": %v");
+  logger().set_pattern("\noomcast %H:%M:%S " + plain + ": %v");
+  signature_width = std::string_view("oomcast 14:03:59 : ").size() + plain.size();
 }
 
-void write(Level level, std::string_view message) {
+void write(Level level, std::string_view message, std::string_view fields) {
   if (!logger().should_log(convert(level))) return;
-  const std::string line = printable(message);
+  if (signature_width > 0) return write_rows(message, {});
+  std::string line = printable(message);
+  if (in_json) {
+    nlohmann::ordered_json object{{"message", line}};
+    object.update(nlohmann::ordered_json::parse(fields));
+    line = object.dump().substr(1);  // the pattern has the opening brace
+  }
   logger().log(convert(level), spdlog::string_view_t(line));
+}
+
+void write_rows(std::string_view headline, const std::vector<Row>& rows) {
+  constexpr size_t kIndent = 9;
+  std::string text =
+      wrapped(std::string(signature_width, ' '), printable(headline), 2).substr(signature_width);
+  for (const auto& [label, words] : rows)
+    text += wrapped(fmt::format("  {:<{}}", label, kIndent - 2), printable(words), kIndent);
+  text.pop_back();
+  logger().log(spdlog::level::warn, spdlog::string_view_t(text));
 }
 
 void notice(std::string_view message) {

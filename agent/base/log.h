@@ -1,8 +1,9 @@
-// One line per message on standard error. Control characters are escaped.
+// Messages on standard error, by default one line each. Control characters are escaped.
 #pragma once
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "agent/base/error.h"
 
@@ -11,9 +12,20 @@ namespace oomcast::log {
 enum class Level { debug, info, warning, error };
 
 void set_level(Level level);
-// Switches to the format for a job's own log: "oomcast 14:03:59 node7: ...", in local time.
+// Makes each line a JSON object with `time`, `level` and `message`.
+void write_json();
+// Switches to the format for a job's own log: "oomcast 14:03:59 node7: ...", in local time. Each
+// message starts on a fresh line, clear of a progress bar, and is wrapped.
 void sign_lines_with(const std::string& host);
-void write(Level level, std::string_view message);
+// `fields` is a JSON object, whose members a line in JSON also gets.
+void write(Level level, std::string_view message, std::string_view fields = "{}");
+
+// For a job's own log: a message with labelled rows below it.
+struct Row {
+  std::string label;
+  std::string text;
+};
+void write_rows(std::string_view headline, const std::vector<Row>& rows);
 
 // "oomcast: MESSAGE", with no time and at any level: a command's own remark to its user.
 void notice(std::string_view message);

@@ -71,4 +71,21 @@ std::string printable(std::string_view text) {
   return out;
 }
 
+std::string wrapped(std::string_view lead, std::string_view text, size_t indent) {
+  constexpr size_t kColumns = 100;
+  std::string out(lead);
+  size_t column = lead.size();
+  for (size_t begin = 0, end = 0; begin < text.size(); begin = end + 1) {
+    end = std::min(text.find(' ', begin), text.size());
+    if (end > begin && end < text.size() && text[end - 1] >= '0' && text[end - 1] <= '9')
+      end = std::min(text.find(' ', end + 1), text.size());
+    const std::string_view word = text.substr(begin, end - begin);
+    const bool breaks = begin > 0 && column + 1 + word.size() > kColumns;
+    out += breaks ? "\n" + std::string(indent, ' ') : begin > 0 ? " " : "";
+    column = (breaks ? indent : column + (begin > 0 ? 1 : 0)) + word.size();
+    out += word;
+  }
+  return out + "\n";
+}
+
 }  // namespace oomcast

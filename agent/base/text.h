@@ -33,4 +33,8 @@ std::optional<T> parse_number(std::string_view text) {
 // Valid UTF-8 with no control characters: every other byte becomes the four characters \xNN.
 std::string printable(std::string_view text);
 
+// `lead` and then `text`, broken at spaces into lines of 100 columns at most. Later lines are
+// indented by `indent`. A figure stays with its unit, and a word is never split.
+std::string wrapped(std::string_view lead, std::string_view text, size_t indent);
+
 }  // namespace oomcast

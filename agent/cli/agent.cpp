@@ -48,6 +48,7 @@ struct AgentOptions {
   ServerSecrets secrets;
   std::string webhook;
   log::Level log_level = log::Level::info;
+  bool log_in_json = false;
   SamplerOptions sampler{.all_jobs = true};
   KubernetesOptions kubernetes;
   std::chrono::nanoseconds event_horizon = std::chrono::hours(24);
@@ -91,7 +92,8 @@ Flag hook_flag(std::vector<std::string>& disabled) {
 Monitor::Sink log_sink() {
   return [planner = MessagePlanner(), over_cap = log::Recurring()](const NodeState& state) mutable {
     for (const Message& message : planner.plan(state))
-      log::write(message.urgent ? log::Level::warning : log::Level::info, message.text);
+      log::write(message.urgent ? log::Level::warning : log::Level::info, message.text,
+                 message.json);
     over_cap.check(
         state.health.processes_over_cap == 0
             ? Result<>()
@@ -136,6 +138,7 @@ Result<> check_flag_pairs(const AgentOptions& options) {
 // Runs until SIGTERM or SIGINT.
 Result<> run_agent(AgentOptions& options) {
   log::set_level(options.log_level);
+  if (options.log_in_json) log::write_json();
   if (auto read = notify_url_from_environment(options.webhook); !read) return read;
   if (auto checked = check_flag_pairs(options); !checked) return checked;
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
@@ -172,9 +175,10 @@ Result<> run_agent(AgentOptions& options) {
   Api api(options.metrics, 3 * options.interval + std::chrono::seconds(30));
   StateKeeper keeper(*dir, options.max_kill_reports,
                      [&](ReportTexts reports) { api.publish_reports(std::move(reports)); });
-  JobKeeper jobs(*dir, options.max_jobs, [&](JobRecords all) { api.publish_jobs(std::move(all)); });
   monitor.analyzer() = keeper.restore_analyzer();
   monitor.analyzer().keep_ended_for(options.keep_ended.count());
+  JobKeeper jobs(monitor.analyzer(), *dir, options.max_jobs,
+                 [&](JobRecords all) { api.publish_jobs(std::move(all)); });
   BlameTrigger stacks(options.stacks);
   EventPlanner events(to_seconds(options.event_horizon.count()));
 
@@ -185,7 +189,7 @@ Result<> run_agent(AgentOptions& options) {
   if (options.stacks) censuses.attach_to(monitor);
   monitor.add_sink(log_sink());
   monitor.add_sink([&](const NodeState& state) { keeper.add(state, monitor.analyzer()); });
-  monitor.add_sink([&](const NodeState& state) { jobs.add(monitor.snapshot(), state); });
+  monitor.add_sink([&](const NodeState& state) { jobs.add(state); });
   monitor.add_sink([&](const NodeState& state) { stacks.consider(state); });
   if (!options.webhook.empty()) monitor.add_sink(webhook_sink(options));
   if (cluster && options.kubernetes.events)
@@ -266,6 +270,8 @@ Subcommand agent_command() {
                        "Whether to post Events"),
            duration_flag("--event-horizon", o.event_horizon, "1s", "365d",
                          "No Event for a kill that is farther off"),
+           choice_flag("--log-format", {"text", "json"}, o.log_in_json,
+                       "How each line of the log is written"),
            choice_flag("--log-level", {"debug", "info", "warning", "error"}, o.log_level,
                        "The least that is logged")},
           o.webhook),

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "agent/base/units.h"
@@ -20,17 +21,22 @@ double earliest_kill(const DomainState& domain) {
                               : std::numeric_limits<double>::infinity();
 }
 
+bool is_beside_job(const DomainState& domain) {
+  return domain.is_in_trouble() && domain.at_risk.empty();
+}
+
 // An idle /dev/shm is often the smallest domain, but it is not what a job wants to log.
 auto urgency(const DomainState& domain) {
-  return std::tuple(!domain.forecast.alarm, earliest_kill(domain),
-                    domain.sample.kind == DomainKind::shm, domain.sample.headroom());
+  const bool beside = is_beside_job(domain);
+  return std::tuple(beside || !domain.forecast.alarm, beside ? INFINITY : earliest_kill(domain),
+                    !domain.sample.is().memory, beside, domain.sample.headroom());
 }
 
 std::optional<int64_t> room_in(const NodeState& state) {
   std::optional<int64_t> room;
   for (const DomainState& domain : state.domains) {
     const DomainSample& sample = domain.sample;
-    if (sample.kind != DomainKind::shm && !sample.advisory)
+    if (sample.is().memory && !sample.advisory)
       room = std::min(room.value_or(sample.headroom()), sample.headroom());
   }
   return room;
@@ -47,7 +53,8 @@ Fd open_status_file() {
 // A save is asked for when the alarm is raised, which can be hours ahead, and again near the kill.
 bool JobStatusWriter::write(const NodeState& state) {
   if (state.domains.empty()) return false;
-  const DomainState& domain = *std::ranges::min_element(state.domains, {}, urgency);
+  const DomainState& nearest = *std::ranges::min_element(state.domains, {}, urgency);
+  const DomainState domain = is_beside_job(nearest) ? DomainState{nearest.sample} : nearest;
   const int stage = earliest_kill(domain) <= to_seconds(save_before_.count()) ? 2 : 1;
   const bool asks = domain.forecast.alarm && stage > stage_;
   if (asks) ++save_requests_;

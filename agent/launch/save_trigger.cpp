@@ -84,7 +84,8 @@ void SaveTrigger::consider(const NodeState& state, const std::vector<ProcessStat
   if (options_.signal == 0 && options_.command.empty()) return;
   const DomainState* soonest = nullptr;
   for (const DomainState& domain : state.domains) {
-    if (domain.forecast.alarm && (soonest == nullptr || earliest(domain) < earliest(*soonest)))
+    if (domain.forecast.alarm && !domain.at_risk.empty() &&
+        (soonest == nullptr || earliest(domain) < earliest(*soonest)))
       soonest = &domain;
   }
   if (soonest == nullptr && request_ && state.time_ns > request_->stands_until_ns) request_.reset();

@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <thread>
 
-#include "agent/analysis/jobs/job_tracker.h"
+#include "agent/analysis/track/measure.h"
 #include "agent/launch/job_status.h"
 #include "agent/launch/loading_room.h"
 #include "agent/launch/output_names.h"
@@ -117,7 +118,7 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
   monitor.add_decorator([&](Snapshot& snapshot) { step.update(snapshot); });
 
   bool last = false;
-  JobTracker job;
+  const CommandJob& job = monitor.analyzer().follow_command();
   RescueLog rescues(status_fd);
   SaveTrigger save(options.save, rescues);
   const auto summary_at = [&](const std::optional<Ending>& ending) {
@@ -138,7 +139,6 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
                                  return step.speaks() || step.is_own(process.sample);
                                }});
   censuses.attach_to(monitor);
-  monitor.add_sink([&](const NodeState& state) { job.add(monitor.snapshot(), state); });
   JobStatusWriter status(status_fd, options.interval, options.save.before);
   bool is_outdated = true;  // the summary file, which may at first be an earlier job's
   monitor.add_sink([&](const NodeState& state) {
@@ -158,7 +158,8 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
   monitor.add_sink([&](const NodeState& state) {
     const auto messages = planner.plan(state);
     for (const Message& message : messages) {
-      if (!options.quiet && step.speaks() && (message.urgent || !last)) log::warning(message.text);
+      if (!options.quiet && step.speaks() && (message.urgent || !last))
+        log::write_rows(message.headline, message.rows);
     }
     // A group kill would end this process before it could write the final summary.
     if ((std::exchange(is_outdated, false) || !messages.empty()) && summary.is_rewritable())
@@ -167,13 +168,15 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
 
   monitor.step();
   JobSummary result = summary_at(follow_command(monitor, source, link, last));
+  // Inside a pod, only the environment shows that it is one.
+  if (std::getenv("KUBERNETES_SERVICE_HOST") != nullptr) result.workload.in.pod = short_host_name();
   result.survivors = step.own_among(result.state.processes);
   if (enforced) result.survivors_cgroup = cgroup;
   const bool prints = step.leave(!result.ending || result.ending->status != 0, result.kills.size());
   summary.write(summary_json(result) + "\n");
   if (stacks) folded.write(folded_stacks(stacks->fullest()));
   if (!options.quiet && prints)
-    std::ignore = write_all(STDERR_FILENO, summary_text(result, short_host_name()));
+    std::ignore = write_all(STDERR_FILENO, "\n" + summary_text(result, short_host_name()));
 }
 
 }  // namespace oomcast

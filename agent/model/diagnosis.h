@@ -74,6 +74,7 @@ struct Diagnosis {
   Cause cause = Cause::none;
   std::vector<Evidence> evidence;
   std::vector<Remedy> remedies;
+  bool guessed = false;  // what keeps the memory is not known, so the remedies say where to look
   std::optional<ProcessRef> culprit;
   double window_seconds = 0;  // over which `growth` and `top_growers` were measured
   Parts growth;
@@ -81,6 +82,7 @@ struct Diagnosis {
   std::optional<int32_t> workers_that_fit;  // for each rank
   std::optional<double> limit_needed;
   std::optional<double> limit_until_end;  // that lasts until the job's time limit
+  bool over_node = false;                 // either of those would be more than the node has
   std::vector<Holder> holders;            // likeliest first
   std::optional<Blame> blame;             // where stacks were captured
 };

@@ -25,6 +25,13 @@ struct Workload {
   auto operator<=>(const Workload&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// What all workloads of one job have in common. A job is a Slurm job with all its steps, a pod's
+// container, or else one workload.
+inline Workload job_of(const Workload& workload) {
+  if (!workload.hpc_job.empty()) return {.hpc_job = workload.hpc_job};
+  return workload.in.pod.empty() ? workload : Workload{.in = workload.in};
+}
+
 // No two live processes have equal identities.
 struct Identity {
   Workload workload;

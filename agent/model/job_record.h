@@ -1,13 +1,36 @@
-// What one job used on this node, as `oomcast jobs` lists it.
+// What one job used on this node, and what is concluded about it.
 #pragma once
 
 #include <memory>
+#include <vector>
 
-#include "agent/model/job_summary.h"
+#include "agent/model/diagnosis.h"
 
 namespace oomcast {
 
-// A Slurm job with all its steps, a pod's container, or else one workload.
+// `growing`: when it ended, it was heading for a limit, stuck at one, or leaking steadily.
+enum class JobVerdict : uint8_t { healthy, growing, killed, last = killed };
+constexpr std::string_view name_of(JobVerdict verdict) {
+  return nth(verdict, "healthy", "growing", "killed");
+}
+
+// What the size to ask for is good for, or why there is none.
+enum class Sizing : uint8_t {
+  any_run,      // without a size: more is needed, and how much is not known
+  this_long,    // the job was still growing
+  this_far,     // the job failed, and may have needed more later
+  time_limit,   // it lasts until the job's time limit
+  no_end,       // from here on there is no size; the growth showed no end
+  over_node,    // the job needs more than the node has
+  crowded_out,  // other processes took the memory
+  more_shm,     // /dev/shm ran out
+  last = more_shm
+};
+constexpr std::string_view name_of(Sizing sizing) {
+  return nth(sizing, "any_run", "this_long", "this_far", "time_limit", "no_end", "over_node",
+             "crowded_out", "more_shm");
+}
+
 struct JobRecord {
   Workload workload;  // the largest of its workloads, without a step
   std::string user;   // these two are Slurm's
@@ -29,6 +52,7 @@ struct JobRecord {
   uint64_t limit_id = 0;          // DomainSample::id of its limit
   int64_t oldest_start_ns = 0;    // of its processes when it was last seen
   std::optional<uint32_t> uid;    // of its largest process
+  Sizing sizing = Sizing::any_run;
 };
 
 using JobRecords = std::shared_ptr<const std::vector<JobRecord>>;

@@ -1,6 +1,7 @@
 // What `oomcast run` concludes about its command.
 #pragma once
 
+#include "agent/model/job_record.h"
 #include "agent/model/state.h"
 
 namespace oomcast {
@@ -11,12 +12,6 @@ struct Ending {
   int signal = 0;
   int64_t max_rss = 0;  // the kernel's figure: the largest of any one process that was waited for
 };
-
-// `growing`: when it ended, it was heading for a limit, stuck at one, or leaking steadily.
-enum class JobVerdict : uint8_t { healthy, growing, killed, last = killed };
-constexpr std::string_view name_of(JobVerdict verdict) {
-  return nth(verdict, "healthy", "growing", "killed");
-}
 
 // What a running job is told about itself.
 struct JobStatus {
@@ -59,25 +54,20 @@ struct JobRun {
   std::vector<Holder> holders;
 };
 
-struct JobSummary {
+struct JobSummary : JobRecord {
   // With ended processes, and with the domains as they were before the job began to shut down.
   NodeState state;
   std::vector<KillReport> kills;        // of the job's processes
   std::vector<KillReport> other_kills;  // of other processes under the same limits
   std::optional<Ending> ending;         // empty while it runs
   double seconds = 0;
-  double peak = 0;                // of unreclaimable memory
-  bool peak_from_cgroup = false;  // else added up from its processes
-  double summed_rss = 0;          // the highest, for contrast
-  // The domain that ran out, or is nearest to it. Where other processes share that, or it is too
-  // large to show a leak, the forecast and the diagnosis are of the job's own processes.
+  // The domain that ran out, or is nearest to it. Where other processes share that, the forecast
+  // and the diagnosis are of the job's own processes.
   std::optional<DomainState> main;
-  std::optional<DomainState> crowded;  // a limit that something other than the job was filling
-  bool unbounded = false;              // the growth in `main` has no known end
-  std::optional<double> ask_for;       // empty where no limit would do
-  JobVerdict verdict = JobVerdict::healthy;
+  bool main_is_shared = false;
+  double main_time = 0;                 // of that sample, in seconds of CLOCK_MONOTONIC
+  std::optional<DomainState> crowded;   // a limit that something other than the job was filling
   std::vector<JobRun> runs;             // empty unless there were several
-  double slurm_peak = 0;                // by Slurm's own measure, where it kills by that
   std::vector<ProcessState> survivors;  // that outlive the command
   std::string survivors_cgroup;  // which still limits them; empty if it was not made for them
   std::vector<Rescue> rescues;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "agent/model/curve.h"
+#include "agent/model/job_record.h"
 #include "agent/model/kill_report.h"
 
 namespace oomcast {
@@ -106,9 +107,10 @@ struct RecordingSummary {
   int64_t samples = 0;
   std::vector<DomainSummary> domains;  // the worst outcome first; of kill reports, the newest
   size_t domain_count = 0;             // with those that were left out
-  std::optional<DomainState> crowded;  // as in a JobSummary, if one command was recorded
-  std::vector<NodeSummary> nodes;      // the worst first; empty unless there are several
-  std::optional<CurveSummary> curve;   // if the samples are the rows of a logged curve
+  std::optional<JobRecord> job;        // these two as in a JobSummary, if one command was recorded
+  std::optional<DomainState> crowded;
+  std::vector<NodeSummary> nodes;     // the worst first; empty unless there are several
+  std::optional<CurveSummary> curve;  // if the samples are the rows of a logged curve
 };
 
 }  // namespace oomcast

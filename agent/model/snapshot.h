@@ -14,6 +14,7 @@
 #include "agent/model/blame.h"
 #include "agent/model/census.h"
 #include "agent/model/cgroup_ids.h"
+#include "agent/model/domain_kinds.h"
 
 namespace oomcast {
 
@@ -122,12 +123,6 @@ struct ProcessSample {
   std::optional<uint32_t> uid;       // the real one
 };
 
-// `job` is a Slurm job whose memory Slurm adds up itself, and `numa` some of the host's NUMA nodes.
-enum class DomainKind : uint8_t { cgroup, host, shm, job, numa, last = numa };
-constexpr std::string_view name_of(DomainKind kind) {
-  return nth(kind, "cgroup", "host", "shm", "job", "numa");
-}
-
 // `other` is any other process that sends SIGKILL near a limit. It is never forecast.
 enum class Killer : uint8_t { kernel, ray, kubelet, slurm, earlyoom, other, last = other };
 constexpr std::string_view name_of(Killer killer) {
@@ -174,6 +169,7 @@ struct DomainSample {
   int64_t highest_charge = 0;    // the kernel's high-water mark of a cgroup, cache included; or 0
   int64_t huge_page_faults = 0;  // of the host, cumulative
 
+  [[nodiscard]] constexpr const KindOfDomain& is() const { return facts_of(kind); }
   [[nodiscard]] int64_t unreclaimable() const {
     return anon + shmem + kernel + locked + unitemised;
   }
@@ -254,6 +250,10 @@ inline bool contains(const DomainSample& domain, const ProcessSample& process) {
   if (domain.kind == DomainKind::numa)
     return process.numa_nodes != 0 && (process.numa_nodes & ~domain.id) == 0;
   return domain.kind == DomainKind::host || is_within(process.cgroup, domain.cgroup);
+}
+
+inline bool is_same_domain(const DomainSample& a, const DomainSample& b) {
+  return a.kind == b.kind && a.cgroup == b.cgroup && a.id == b.id;
 }
 
 // The kernel's ranking of OOM victims, in bytes. Empty for a process that may not be killed.

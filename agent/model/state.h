@@ -29,6 +29,8 @@ struct NodeState {
   std::vector<ProcessState> processes;
   std::vector<ProcessState> ended;  // recently, oldest first
   std::vector<DomainState> domains;
+  // Under `oomcast run`: what the command's processes hold, against the smallest limit above them.
+  std::optional<DomainState> own_memory;
   std::map<Workload, WorkloadState> workloads;
   std::vector<KillReport> new_reports;  // a group kill's report comes again if it gains victims
   std::optional<Blame> new_blame;       // the snapshot's, with start-up set apart

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agent/analysis/findings/holders.h"
-#include "agent/analysis/jobs/job_share.h"
+#include "agent/analysis/track/measure.h"
 #include "agent/base/units.h"
 
 namespace oomcast {

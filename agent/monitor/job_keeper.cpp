@@ -1,5 +1,7 @@
 #include "agent/monitor/job_keeper.h"
 
+#include <utility>
+
 namespace oomcast {
 namespace {
 
@@ -15,8 +17,11 @@ SavedJobs stored_jobs(const StateDir& dir) {
 
 }  // namespace
 
-JobKeeper::JobKeeper(const StateDir& dir, size_t most_jobs, std::function<void(JobRecords)> serve)
-    : dir_(dir), serve_(std::move(serve)), ledger_(stored_jobs(dir), most_jobs) {
+JobKeeper::JobKeeper(Analyzer& analyzer, const StateDir& dir, size_t most_jobs,
+                     std::function<void(JobRecords)> serve)
+    : dir_(dir),
+      serve_(std::move(serve)),
+      ledger_(analyzer.follow_jobs(stored_jobs(dir), most_jobs)) {
   publish();
 }
 
@@ -31,8 +36,8 @@ void JobKeeper::save() {
   });
 }
 
-void JobKeeper::add(const Snapshot& snapshot, const NodeState& state) {
-  const bool changed = ledger_.add(snapshot, state);
+void JobKeeper::add(const NodeState& state) {
+  const bool changed = std::exchange(changes_, ledger_.changes()) != ledger_.changes();
   if (changed) publish();
   if (saved_ns_ == 0) saved_ns_ = state.time_ns;
   if (!changed && state.time_ns - saved_ns_ < kSaveJobsEveryNs) return;

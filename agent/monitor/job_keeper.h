@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "agent/analysis/jobs/job_ledger.h"
+#include "agent/analysis/analyzer.h"
 #include "agent/base/log.h"
 #include "agent/monitor/writer_thread.h"
 #include "agent/storage/state_dir.h"
@@ -12,10 +12,12 @@ namespace oomcast {
 
 class JobKeeper {
  public:
-  // Loads the stored records. `serve` gets the finished jobs now and after each change.
-  JobKeeper(const StateDir& dir, size_t most_jobs, std::function<void(JobRecords)> serve);
+  // Gives the analyzer the stored records. `serve` gets the finished jobs now and after each
+  // change.
+  JobKeeper(Analyzer& analyzer, const StateDir& dir, size_t most_jobs,
+            std::function<void(JobRecords)> serve);
 
-  void add(const Snapshot& snapshot, const NodeState& state);
+  void add(const NodeState& state);
 
   // Saves the running jobs too, and waits until all writes have ended.
   void finish();
@@ -28,7 +30,8 @@ class JobKeeper {
 
   const StateDir& dir_;
   const std::function<void(JobRecords)> serve_;
-  JobLedger ledger_;
+  const JobLedger& ledger_;
+  int64_t changes_ = 0;  // of the ledger, when it was last published
   JobRecords finished_;
   int64_t saved_ns_ = 0;
   std::atomic<int64_t> failed_writes_ = 0;

@@ -9,7 +9,7 @@ namespace oomcast {
 Result<> Monitor::try_step() {
   auto snapshot = source_.read();
   if (!snapshot) return tl::unexpected(snapshot.error());
-  if (auto history = source_.take_history()) analyzer_ = Analyzer(std::move(*history));
+  if (auto history = source_.take_history()) analyzer_.resume_from(std::move(*history));
   snapshot->cgroup_ids = cgroup_ids_in(*snapshot, std::move(snapshot_.cgroup_ids));
   snapshot_ = std::move(*snapshot);
   for (const Decorator& decorate : decorators_) decorate(snapshot_);

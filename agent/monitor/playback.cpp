@@ -58,22 +58,23 @@ class RecordingSource : public SnapshotSource {
 
 }  // namespace
 
-Result<Playback> play(const std::string& path, Monitor::Sink sink) {
-  return play(
-      path, [sink = std::move(sink)](const Snapshot&, const NodeState& state) { sink(state); },
-      Samples::all);
-}
-
-Result<Playback> play(const std::string& path,
-                      const std::function<void(const Snapshot&, const NodeState&)>& sink,
-                      Samples samples) {
+Result<Playback> play(const std::string& path, Monitor::Sink sink, Samples samples) {
   auto reader = RecordingReader::open(path);
   if (!reader) return tl::unexpected(reader.error());
   Playback playback;
   RecordingSource source(
       *reader, samples == Samples::all ? std::vector<bool>() : choose_samples(*reader), playback);
   Monitor monitor(source);
-  monitor.add_sink([&](const NodeState& state) { sink(monitor.snapshot(), state); });
+  monitor.add_sink(std::move(sink));
+  bool first = true;
+  bool appended = false;
+  monitor.add_decorator([&](const Snapshot& snapshot) {
+    const bool running = snapshot.next_due_ns > 0;  // only `run` records when a sample is due
+    if (running && first) monitor.analyzer().follow_command();
+    appended = appended || (running && !playback.unfinished && !first);
+    playback.unfinished = running;
+    first = false;
+  });
   monitor.run();
   playback.cut_off = reader->frames().cut_off();
   if (playback.cut_off) {
@@ -85,8 +86,11 @@ Result<Playback> play(const std::string& path,
     playback.notes.push_back(
         path + " has gaps, where --record-limit dropped old samples or a write failed");
   }
-  if (playback.outcome && monitor.snapshot().next_due_ns > 0 && !is_being_recorded(path))
+  if (playback.outcome && playback.unfinished && !is_being_recorded(path))
     playback.last_kill = monitor.analyzer().presume_kill(monitor.snapshot());
+  if (const auto& command = monitor.analyzer().command();
+      command && !appended && !playback.last_kill)
+    playback.job = command->summary(std::nullopt);
   return playback;
 }
 

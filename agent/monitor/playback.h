@@ -16,17 +16,14 @@ struct Playback {
   // A group kill ends `oomcast run` too, before it can record the kill. If the recording ends early
   // with a domain about to run out, this is the report that it would have written.
   std::optional<KillReport> last_kill;
+  bool unfinished = false;        // the last sample is of a command that had not ended
+  std::optional<JobSummary> job;  // if the recording is of one `oomcast run`
 };
 
 // `chosen` are those of choose_samples, and need a regular file.
 enum class Samples : uint8_t { all, chosen };
 
 // Fails if the file is not a recording.
-Result<Playback> play(const std::string& path, Monitor::Sink sink);
-
-// The same, for a sink that also needs the measurements.
-Result<Playback> play(const std::string& path,
-                      const std::function<void(const Snapshot&, const NodeState&)>& sink,
-                      Samples samples);
+Result<Playback> play(const std::string& path, Monitor::Sink sink, Samples samples = Samples::all);
 
 }  // namespace oomcast

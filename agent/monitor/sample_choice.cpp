@@ -21,10 +21,6 @@ struct Mark {
   int64_t used = 0;
 };
 
-bool is_same_domain(const DomainSample& a, const DomainSample& b) {
-  return a.kind == b.kind && a.id == b.id && a.cgroup == b.cgroup;
-}
-
 // Keeps, of each stretch of a domain's samples, the fullest one if it stands out.
 class PeakFinder {
  public:

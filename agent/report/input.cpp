@@ -61,17 +61,17 @@ Result<Input> read_recording(const std::string& path, Samples samples,
   Progress progress;
   const auto played = play(
       path,
-      [&](const Snapshot& snapshot, const NodeState& state) {
-        summarizer.add(snapshot, state);
+      [&](const NodeState& state) {
+        summarizer.add(state);
         if (on_state) on_state(state);
         progress.count();
       },
       samples);
   if (!played) return tl::unexpected(played.error());
   if (const auto& kill = played->last_kill) summarizer.add_kill(*kill);
-  const bool unfinished = summarizer.is_unfinished() && !played->last_kill;
-  const bool whole = played->outcome && !played->cut_off;
-  Input input{report::Contents(std::move(summarizer).finish(whole)), played->outcome};
+  const bool unfinished = played->unfinished && !played->last_kill;
+  const bool whole = played->outcome && !played->cut_off && !played->unfinished;
+  Input input{report::Contents(std::move(summarizer).finish(whole, played->job)), played->outcome};
   std::vector<std::string>& notes = input.contents.notes;
   if (!played->outcome) {
     // The page is shared with others, so the recording's path is left out.

@@ -77,7 +77,7 @@ OOMCAST_STORED(SavedHistory, v.time_ns, v.keep_ended_ns, v.identities, v.live, v
 OOMCAST_STORED(JobRecord, v.workload, v.user, v.account, v.owner, v.began_unix_ns, v.ended_unix_ns,
                v.peak, v.peak_from_cgroup, v.summed_rss, v.limit, v.verdict, v.killer, v.cause,
                v.bytes_per_second, v.holder, v.ask_for, v.slurm_peak, v.limit_id, v.oldest_start_ns,
-               v.uid)
+               v.uid, v.sizing)
 OOMCAST_STORED(SavedJobs, v.finished, v.running)
 
 }  // namespace oomcast

@@ -5,6 +5,7 @@
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "exporters/text/messages.h"
+#include "exporters/text/names.h"
 
 namespace oomcast {
 namespace {
@@ -17,7 +18,6 @@ constexpr Budget kPerPod{6, 300};
 constexpr Budget kPerNode{100, 2};
 
 constexpr double kRenewAfter = 3000;  // the API server drops an Event after an hour
-constexpr double kShortestEventReminder = 60;
 constexpr size_t kLongestMessage = 1024;
 
 // Inside a pod, its cgroup's long path tells the reader nothing.
@@ -101,8 +101,7 @@ void EventPlanner::plan_kills(const NodeState& state) {
   }
 }
 
-// Each pod's most pressing domain. One that several pods share concerns the likely victim's pod
-// and the culprit's.
+// Of the alarms that put each pod at risk, one with news, or else the most pressing.
 std::map<std::string, EventPlanner::Alarmed> EventPlanner::alarmed_pods(
     const NodeState& state) const {
   const auto urgency = [](const DomainState& domain) {
@@ -111,22 +110,18 @@ std::map<std::string, EventPlanner::Alarmed> EventPlanner::alarmed_pods(
   std::map<std::string, Alarmed> found;
   for (const DomainState& domain : state.domains) {
     if (!domain.forecast.alarm || urgency(domain) > horizon_) continue;
-    const bool shared =
-        domain.sample.kind != DomainKind::shm && ids_.of(domain.sample.cgroup).pod_uid.empty();
-    const auto is = [](const std::optional<ProcessRef>& named, const ProcessSample& process) {
-      return named && named->pid == process.key.pid;
-    };
     std::set<std::string_view> seen;
     for (const ProcessState& process : state.processes) {
       const ProcessSample& sample = process.sample;
       if (!contains(domain.sample, sample)) continue;
-      if (shared && !is(domain.forecast.victim, sample) && !is(domain.diagnosis.culprit, sample))
-        continue;
+      if (std::ranges::count(domain.at_risk, process.identity.workload) == 0) continue;
       const std::string pod =
           seen.insert(sample.cgroup).second ? ids_.of(sample.cgroup).pod_uid : "";
       if (pod.empty()) continue;
       Alarmed& alarmed = found[pod];
-      if (alarmed.domain == nullptr || urgency(domain) < urgency(*alarmed.domain))
+      if (alarmed.domain == nullptr ||
+          std::pair(domain.news == News::none, urgency(domain)) <
+              std::pair(alarmed.domain->news == News::none, urgency(*alarmed.domain)))
         alarmed = {&domain, sample.cgroup};
     }
   }
@@ -135,20 +130,18 @@ std::map<std::string, EventPlanner::Alarmed> EventPlanner::alarmed_pods(
 
 void EventPlanner::plan_warning(const std::string& pod, const Alarmed& alarmed,
                                 const NodeState& state) {
+  const auto warned = warned_.find(pod);
+  if (warned != warned_.end() && alarmed.domain->news == News::none &&
+      now_ - warned->second.time <= kRenewAfter)
+    return;
   const DomainState domain = as_told_to(pod, *alarmed.domain, state.processes, ids_);
-  const Warned fresh{
-      alarmed.cgroup, domain_key(domain.sample), {domain, 0.25, kShortestEventReminder}};
-  const auto [entry, is_new] = warned_.try_emplace(pod, fresh);
-  Warned& warned = entry->second;
-  if (!is_new && now_ - warned.announcement.time() > kRenewAfter) warned = fresh;
-  if (warned.announcement.update(domain, now_) == Announcement::Change::none) return;
   const DomainSample& sample = domain.sample;
+  warned_[pod] = {alarmed.cgroup, sample, domain.job_began, now_};
   const std::string where =
       place(sample.kind, sample.cgroup, sample.limit, ids_.of(sample.cgroup).pod_uid == pod);
-  const auto& kill = domain.forecast.kill;
-  const bool stuck = domain.thrashing || !kill;
+  const bool stuck = domain.thrashing || !domain.forecast.kill;
   const std::string message =
-      stuck ? "Stuck at " + where + " without a kill." : warning(domain, *kill, where);
+      stuck ? "Stuck at " + where + " without a kill." : warning(domain, where);
   add(pod, {ids_.of(alarmed.cgroup), stuck ? "MemoryThrashing" : "OOMKillPredicted",
             message + " " + explanation(domain.diagnosis), true, unix_ns_});
 }
@@ -157,12 +150,12 @@ void EventPlanner::plan_warning(const std::string& pod, const Alarmed& alarmed,
 void EventPlanner::plan_all_clears(const NodeState& state) {
   std::erase_if(warned_, [&](const auto& entry) {
     const Warned& warned = entry.second;
-    const auto domain = std::ranges::find(state.domains, warned.domain,
-                                          [](auto& d) { return domain_key(d.sample); });
+    const auto domain = std::ranges::find_if(
+        state.domains, [&](auto& one) { return is_same_domain(one.sample, warned.domain); });
     const auto in_pod = [&](const ProcessState& process) {
       return process.sample.cgroup == warned.cgroup;
     };
-    if (domain == state.domains.end() || !warned.announcement.is_about(*domain) ||
+    if (domain == state.domains.end() || domain->job_began != warned.job_began ||
         std::ranges::none_of(state.processes, in_pod))
       return true;
     if (domain->forecast.alarm || domain->forecast.outlook != Outlook::fits) return false;

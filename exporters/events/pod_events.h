@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "agent/model/state.h"
-#include "exporters/text/announcement.h"
 
 namespace oomcast {
 
@@ -27,8 +26,9 @@ class EventPlanner {
   };
   struct Warned {
     std::string cgroup;
-    std::string domain;  // its domain_key
-    Announcement announcement;
+    DomainSample domain;
+    double job_began = 0;
+    double time = 0;  // of the last Event
   };
 
   [[nodiscard]] std::map<std::string, Alarmed> alarmed_pods(const NodeState& state) const;

@@ -227,6 +227,10 @@ std::string page_data(const Contents& contents) {
   }
   SizeBudget left;
   out["cases"] = list_of(contents.domains, [&](auto& domain) { return domain_json(domain, left); });
+  if (const auto& job = contents.job; job && !contents.domains.empty()) {
+    out["cases"][0]["limitNeeded"] = maybe(job->ask_for);
+    out["cases"][0]["sizing"] = name_of(job->sizing);
+  }
   if (const auto& curve = contents.curve) {
     out["curve"] = {{"inPercent", curve->origin.in_percent},
                     {"dated", curve->origin.began_unix_ns.has_value()}};

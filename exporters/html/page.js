@@ -26,6 +26,11 @@ function badge(domain) {
   return el(`span.badge.${domain.outcome}`, presumed ? "Presumed kill" : OUTCOMES[domain.outcome]);
 }
 
+const SIZINGS = {
+  this_long: "for a run as long as this one",
+  time_limit: "to last until the time limit",
+};
+
 function tiles(domain) {
   const [kill] = domain.kills;
   const tile = (name, value, detail) =>
@@ -40,7 +45,7 @@ function tiles(domain) {
     kill?.warning != null && tile("Warning", duration(kill.warning), "before the kill"),
     domain.outcome === "heading" && tile("Time left", duration(domain.toldForecast[1]), "when last seen"),
     domain.thrashingSeconds > 0 && tile("Stuck for", duration(domain.thrashingSeconds)),
-    domain.limitNeeded != null && tile("Ask for", bytes(domain.limitNeeded), "to run as it is"),
+    domain.limitNeeded != null && tile("Ask for", bytes(domain.limitNeeded), SIZINGS[domain.sizing] ?? "to run as it is"),
     domain.workersThatFit != null && tile("Workers that fit", String(domain.workersThatFit), "for each rank"));
 }
 

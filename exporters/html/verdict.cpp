@@ -12,14 +12,6 @@
 namespace oomcast::report {
 namespace {
 
-// Of a DomainSample or a KillReport.
-std::string place_of(const auto& domain) {
-  if (domain.kind == DomainKind::host) return "the host";
-  return std::string(nth(domain.kind, "cgroup ", "", "/dev/shm", "the job's --mem",
-                         "the job's NUMA nodes")) +
-         domain.cgroup;
-}
-
 // A pod's or a Slurm step's path is too long for a sentence. The page also gives it in full.
 std::string shortened(const std::string& place) {
   constexpr size_t kLongest = 40;
@@ -44,7 +36,7 @@ std::string subject_of(const DomainState& domain) {
 // Who died, and how that is known.
 std::string kill_sentence(const KillReport& report) {
   const std::string victim = describe(ref_of(report.victims.front()));
-  const std::string place = shortened(place_of(report));
+  const std::string place = shortened(long_name({.kind = report.kind, .cgroup = report.cgroup}));
   const std::string limit = report.limit > 0 ? " at " + bytes_text(report.limit) : "";
   const size_t others = report.victims.size() - 1;
   const std::string group = others > 0 ? fmt::format(" and {} more", others) : "";
@@ -73,7 +65,7 @@ void word_kill(const DomainSummary& summary, Verdict& verdict) {
   const KillReport& report = summary.kills.front().report;
   const ProcessState& victim = report.victims.front();
   const Workload& job = victim.identity.workload;
-  verdict.place = place_of(report);
+  verdict.place = long_name({.kind = report.kind, .cgroup = report.cgroup});
   verdict.headline = fmt::format("{} was {}OOM-killed{}",
                                  job.name.empty() ? victim.sample.facts.comm : workload_name(job),
                                  report.witness == Witness::silence ? "probably " : "",
@@ -91,10 +83,6 @@ void word_kill(const DomainSummary& summary, Verdict& verdict) {
   if (!report.domain) {
     verdict.evidence = "No watched job was under this limit, so the cause is unknown.";
     verdict.remedy = "Run the job under oomcast run, or name it to the agent with --match.";
-  } else if (const Cause cause = report.domain->diagnosis.cause;
-             cause == Cause::none || cause == Cause::page_cache) {
-    verdict.evidence = "At the last sample before the kill: " + verdict.evidence;
-    verdict.remedy = remedy_text({.remedies = {{Remedy::Kind::find_allocation}}});
   }
 }
 
@@ -105,9 +93,8 @@ void word_forecast(const DomainState& domain, const Countdown& kill, Verdict& ve
                                                                 : "an OOM kill";
   verdict.headline = fmt::format("{} was heading for {}{}", subject_of(domain), event,
                                  cause_suffix(domain.diagnosis.cause));
-  verdict.summary = fmt::format("When last seen, {} had {} left ({} to {}).",
-                                shortened(verdict.place), format_duration(kill.seconds),
-                                format_duration(kill.earliest), format_duration(kill.latest));
+  verdict.summary = fmt::format("When last seen, {} was to run out in {}.",
+                                shortened(verdict.place), countdown_words(kill));
   if (domain.forecast.victim && !sample.advisory)
     verdict.summary += " The likely victim was " + describe(*domain.forecast.victim) + ".";
 }
@@ -143,7 +130,6 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
         "The recording is incomplete" +
         (domain.workloads.size() == 1 ? ": how " + subject + " ended is unknown" : "");
     verdict.summary = peak + " That is only up to where the recording can be read.";
-    verdict.remedy.clear();
   } else if (summary.outcome == Outcome::withdrawn) {
     verdict.headline = subject + " did not run out, though it was forecast to";
     verdict.summary = fmt::format("An alarm stood for {} in all, and ended. {}",
@@ -165,9 +151,10 @@ Verdict verdict_on(const DomainSummary& summary) {
   Verdict verdict;
   if (summary.basis) {
     const DomainState& domain = summary.basis->domain;
-    verdict = {.place = place_of(domain.sample),
-               .evidence = evidence_text(domain.diagnosis),
-               .remedy = remedy_text(domain.diagnosis)};
+    verdict = {
+        .place = long_name(domain.sample),
+        .evidence = evidence_text(domain.diagnosis),
+        .remedy = summary.outcome == Outcome::incomplete ? "" : remedy_text(domain.diagnosis)};
     if (summary.kills.empty()) word_without_kill(summary, domain, verdict);
     if (summary.job_only) verdict.place = "the job's processes in " + verdict.place;
   }

@@ -14,16 +14,19 @@ using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::array kPlacement{"namespace", "pod", "container", "hpc_job", "hpc_step"};
 
+OrderedJson workload_of(const OrderedJson& object) {
+  OrderedJson workload = OrderedJson::array({object.at("workload")});
+  for (const char* key : kPlacement) workload.push_back(object.at(key));
+  return workload;
+}
+
 // Stored reports exist only as JSON, so the status is cut down in that form too.
 class Filter {
  public:
   // `document` lists the user's processes under "processes".
   Filter(const OrderedJson& document, uint32_t uid) : uid_(uid) {
     for (const OrderedJson& process : document.at("processes")) {
-      if (is_foreign(process)) continue;
-      OrderedJson workload = OrderedJson::array({process.at("workload")});
-      for (const char* key : kPlacement) workload.push_back(process.at(key));
-      own_workloads_.insert(std::move(workload));
+      if (!is_foreign(process)) own_workloads_.insert(workload_of(process));
     }
   }
 
@@ -40,6 +43,11 @@ class Filter {
   // Returns whether its diagnosis is about the user's jobs, and so stays.
   bool cut_domain(OrderedJson& domain) const {
     const bool is_shared = remove_foreign_workloads(domain);
+    if (domain.contains("at_risk")) {
+      std::erase_if(
+          domain["at_risk"].get_ref<OrderedJson::array_t&>(),
+          [&](const OrderedJson& one) { return !own_workloads_.contains(workload_of(one)); });
+    }
     OrderedJson& forecast = domain.at("forecast");
     if (is_foreign(forecast.at("victim"))) forecast["victim"] = forecast["victim_pid"] = nullptr;
     OrderedJson& diagnosis = domain.at("diagnosis");

@@ -65,6 +65,14 @@ std::string kill_report_json(const KillReport& report) {
   return encode(report).dump();
 }
 
+std::string news_json(const DomainState& domain) {
+  return OrderedJson{{"event", name_of(domain.news)}, {"domain", encode(domain)}}.dump();
+}
+
+std::string news_json(const KillReport& report, const ProcessState& victim) {
+  return OrderedJson{{"event", "kill"}, {"report", report.id}, {"victim", encode(victim)}}.dump();
+}
+
 std::string diagnosis_json(const Diagnosis& diagnosis) {
   return encode(diagnosis).dump();
 }

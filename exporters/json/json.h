@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/model/job_record.h"
+#include "agent/model/job_summary.h"
 #include "exporters/text/findings.h"
 
 namespace oomcast {
@@ -12,6 +12,9 @@ inline constexpr int kJsonSchema = 1;
 
 std::string status_json(const NodeState& state);
 std::string kill_report_json(const KillReport& report);
+// What a line of the log is about.
+std::string news_json(const DomainState& domain);
+std::string news_json(const KillReport& report, const ProcessState& victim);
 std::string diagnosis_json(const Diagnosis& diagnosis);
 std::string summary_json(const JobSummary& job);
 std::string job_status_json(const JobStatus& status);

@@ -220,6 +220,7 @@ inline std::vector<Holder> holders_in(const std::optional<DomainState>& domain) 
 void fields(auto& io, const Diagnosis& from) {
   io("cause", from.cause, &Domain::cause);
   io("evidence", evidence_text(from), &Domain::evidence);
+  io("observations", observations_text(from), &Domain::observations);
   io("remedy", remedy_text(from), &Domain::remedy);
   io("culprit", from.culprit, &Domain::culprit);
   io("window_seconds", from.window_seconds);
@@ -259,6 +260,7 @@ void fields(auto& io, const DomainState& from) {
   io("throttle_bytes", only_if(sample.high > 0, sample.high), &Domain::throttle);
   io("oom_kill_disabled", sample.kill_disabled);
   io("thrashing", from.thrashing, &Domain::thrashing);
+  io("at_risk", from.at_risk, &Domain::at_risk);
   io("runs_out_first", from.first);
   io.object("forecast", [&](auto& forecast) { fields(forecast, from.forecast); });
   io.object("diagnosis", [&](auto& diagnosis) { fields(diagnosis, from.diagnosis); });
@@ -359,8 +361,9 @@ void fields(auto& io, const JobSummary& from) {
     run("peak_estimated", !from.peak_from_cgroup);
     run("peak_summed_rss_bytes", whole(from.summed_rss));
     run("ask_for_bytes", whole(from.ask_for));
+    run("sizing", from.sizing);
     run("verdict", from.verdict);
-    run("growth_bytes_per_second", whole(from.main ? from.main->forecast.bytes_per_second : 0));
+    run("growth_bytes_per_second", whole(from.bytes_per_second));
     run("diagnosis", from.main ? from.main->diagnosis : Diagnosis());
     run("filled_by_others", from.crowded);
     run("left_running", survivors);
@@ -404,6 +407,7 @@ void fields(auto& io, const JobRecord& from) {
   io("growth_bytes_per_second", whole(from.bytes_per_second), &Job::bytes_per_second);
   io("holder", unless_empty(from.holder), &Job::holder);
   io("ask_for_bytes", whole(from.ask_for), &Job::ask_for);
+  io("sizing", from.sizing, &Job::sizing_name);
 }
 
 void fields(auto& io, const Finding& from) {

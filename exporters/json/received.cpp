@@ -105,6 +105,7 @@ JobRecord to_record(const Job& job) {
   record.verdict = named(job.verdict_name, JobVerdict::growing);
   if (!job.killer_name.empty()) record.killer = named(job.killer_name, Killer::other);
   record.cause = named(job.cause_name, Cause::unknown);
+  record.sizing = named(job.sizing_name, Sizing::any_run);
   return record;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/model/job_record.h"
+#include "agent/model/kill_report.h"
 
 namespace oomcast::json {
 
@@ -62,6 +63,7 @@ struct Domain : TimeLeft {
   Figure used;
   Figure headroom;
   bool thrashing = false;
+  std::optional<std::vector<Workload>> at_risk;
   std::string outlook;
   bool alarm = false;
   std::string shape;
@@ -70,6 +72,7 @@ struct Domain : TimeLeft {
   Process victim;
   std::string cause;
   std::string evidence;
+  std::optional<std::string> observations;  // stored reports may lack it
   std::string remedy;
   Process culprit;
   std::optional<int32_t> workers_that_fit;
@@ -132,6 +135,7 @@ struct Job : JobRecord {
   std::string verdict_name;
   std::string killer_name;
   std::string cause_name;
+  std::string sizing_name;
 };
 
 // A name from a newer oomcast reads as `otherwise`.

@@ -161,7 +161,7 @@ std::map<Workload, double> soonest_kills(const NodeState& state) {
   for (const DomainState& domain : state.domains) {
     const auto& kill = domain.forecast.kill;
     if (!kill) continue;
-    for (const Workload& workload : domain.workloads) {
+    for (const Workload& workload : domain.at_risk) {
       double& seconds = soonest.try_emplace(workload, kill->seconds).first->second;
       seconds = std::min(seconds, kill->seconds);
     }
@@ -183,17 +183,17 @@ std::string metrics_text(const NodeState& state, const AgentStats& stats,
   const auto soonest = soonest_kills(state);
   std::set<Workload> alarmed;
   for (const DomainState& domain : state.domains) {
-    if (domain.forecast.alarm) alarmed.insert(domain.workloads.begin(), domain.workloads.end());
+    if (domain.forecast.alarm) alarmed.insert(domain.at_risk.begin(), domain.at_risk.end());
   }
   SeriesSet set;
   for (const auto& [workload, workload_state] : state.workloads) {
     add_workload(set, workload, workload_state);
-    set.add("workload_alarm", "1 while a domain that holds the workload has an alarm.",
+    set.add("workload_alarm", "1 while a domain that puts the workload at risk has an alarm.",
             labels_of(workload), flag(alarmed.contains(workload)));
     if (const auto kill = soonest.find(workload); kill != soonest.end()) {
       set.add("workload_seconds_to_kill",
-              "The soonest forecast of a domain that holds the workload.", labels_of(workload),
-              kill->second);
+              "The soonest forecast of a domain that puts the workload at risk.",
+              labels_of(workload), kill->second);
     }
     set.commit(max_series);
   }

@@ -153,8 +153,10 @@ class Layout {
     line.add(": ").add(outlook_text(domain), tone_of(domain));
     if (in_trouble(domain) && page_.alarm.width() == 0) page_.alarm = line;
     if (domain.seconds && domain.earliest && domain.latest && !domain.thrashing) {
-      line.add(fmt::format(" ({} to {}), {} growth", format_duration(*domain.earliest),
-                           format_duration(*domain.latest), domain.shape));
+      line.add(fmt::format(" ({} to {})", format_duration(*domain.earliest),
+                           format_duration(*domain.latest)));
+      const std::string_view shape = shape_words(json::named(domain.shape, Shape::unknown));
+      if (!shape.empty()) line.add(", ").add(shape);
     } else if (!in_trouble(domain) && domain.growth && *domain.growth > 0) {
       line.add("; growing " + format_rate(*domain.growth));
       if (domain.plateau) line.add(", to level off at " + size_text(domain.plateau));

@@ -71,7 +71,10 @@ std::vector<Tree> trees_of(const Status& status, std::string_view filter) {
     if (std::ranges::none_of(members, [&](auto* p) { return matches(*p, filter); })) continue;
     Tree tree{workload, {}, branches_of(members)};
     for (const Domain& domain : status.domains) {
-      if (holds(domain, workload, members)) tree.domains.push_back(&domain);
+      // Trouble that does not put the workload at risk is shown apart, with the domain.
+      const bool beside = in_trouble(domain) && domain.at_risk &&
+                          std::ranges::count(*domain.at_risk, workload) == 0;
+      if (!beside && holds(domain, workload, members)) tree.domains.push_back(&domain);
     }
     std::ranges::sort(tree.domains, [](auto* a, auto* b) { return more_urgent(*a, *b); });
     double seconds = INFINITY;

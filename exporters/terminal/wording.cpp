@@ -56,14 +56,9 @@ std::string cause_text(const Domain& domain) {
 }
 
 std::string explanation_text(const Domain& domain) {
-  std::string evidence = " " + domain.evidence;
-  if (!domain.holders.empty() && !domain.holders.front().text.empty()) {
-    const std::string repeated = " " + domain.holders.front().text + ".";
-    if (const size_t at = evidence.find(repeated); at != std::string::npos)
-      evidence.erase(at, repeated.size());
-  }
   const Cause cause = json::named(domain.cause, Cause::none);
-  return (cause == Cause::none ? domain.cause : cause_label(cause)) + "." + evidence;
+  return (cause == Cause::none ? domain.cause : cause_label(cause)) + ". " +
+         domain.observations.value_or(domain.evidence);
 }
 
 Line kill_line(const Kill& kill) {
@@ -115,7 +110,8 @@ std::string outlook_text(const Domain& domain) {
   }
   const char* event = domain.kind == name_of(DomainKind::shm) ? "/dev/shm full" : "OOM kill";
   return fmt::format("{} in {}{}", domain.enforced ? event : "over the advisory limit",
-                     format_duration(*domain.seconds), domain.alarm ? "" : " if this goes on");
+                     *domain.seconds < 1 ? "moments" : format_duration(*domain.seconds),
+                     domain.alarm ? "" : " if this goes on");
 }
 
 }  // namespace oomcast::terminal

@@ -4,6 +4,7 @@
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
+#include "agent/model/advice_kinds.h"
 #include "exporters/text/advice.h"
 #include "exporters/text/blame.h"
 #include "exporters/text/holders.h"
@@ -161,13 +162,23 @@ std::string sentence(const Evidence& evidence, const Diagnosis& diagnosis) {
   return evidence.text;
 }
 
+std::string sentences(const Diagnosis& diagnosis, bool with_holder) {
+  std::string text;
+  for (const Evidence& evidence : diagnosis.evidence) {
+    if (with_holder || evidence.kind != Evidence::Kind::holder)
+      text.append(text.empty() ? "" : " ").append(sentence(evidence, diagnosis));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string evidence_text(const Diagnosis& diagnosis) {
-  std::string text;
-  for (const Evidence& evidence : diagnosis.evidence)
-    text.append(text.empty() ? "" : " ").append(sentence(evidence, diagnosis));
-  return text;
+  return sentences(diagnosis, true);
+}
+
+std::string observations_text(const Diagnosis& diagnosis) {
+  return sentences(diagnosis, false);
 }
 
 }  // namespace oomcast

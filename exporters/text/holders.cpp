@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "agent/base/text.h"
+#include "agent/model/advice_kinds.h"
 #include "exporters/text/blame.h"
 #include "exporters/text/names.h"
 

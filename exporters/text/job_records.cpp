@@ -25,18 +25,42 @@ std::string verdict_of(const JobRecord& job) {
          (job.killer ? " by " + std::string(killer_words(*job.killer)) : "");
 }
 
-std::string advice_for(const JobRecord& job) {
-  if (job.ask_for) {
-    return "ask for " + mem_text(*job.ask_for) +
-           (job.verdict == JobVerdict::growing ? " for a run as long as this one" : "");
+}  // namespace
+
+std::string next_time(const JobRecord& job) {
+  const std::string ask = "ask for " + mem_text(job.ask_for.value_or(0), job.workload);
+  const std::string held = format_bytes(std::max(job.peak, job.slurm_peak));
+  const std::string unknown = "how much it needs is not known, but it is more than " + held;
+  switch (job.sizing) {
+    case Sizing::any_run:
+      break;
+    case Sizing::this_long:
+      return ask + " for a run as long as this one" +
+             (job.bytes_per_second > 0
+                  ? "; it was still growing by " + format_rate(job.bytes_per_second)
+                  : "");
+    case Sizing::this_far:
+      return ask + " for a run that gets as far as this one";
+    case Sizing::time_limit:
+      return ask + " to last until the job's time limit";
+    case Sizing::no_end:
+      return unknown +
+             ". No end to the growth was seen; if it has none, more memory only buys time";
+    case Sizing::over_node:
+      return "unchanged, it needs more memory than this node has";
+    case Sizing::crowded_out:
+      return "the job itself held about " + held +
+             "; run it where other processes cannot take that";
+    case Sizing::more_shm:
+      return "it needs more /dev/shm; how much more cannot be told from this run";
   }
-  if (job.cause == Cause::neighbour) return "run it where other processes cannot take its memory";
-  if (job.bytes_per_second <= 0) return "ask for more; how much cannot be told from this run";
-  return "no end to the growth was seen, and each further hour takes " +
-         format_bytes(job.bytes_per_second * 3600) + "; `oomcast run` says what to change";
+  return job.ask_for ? ask : unknown;
 }
 
-}  // namespace
+std::string summary_row(std::string_view label, const std::string& text) {
+  constexpr size_t kIndent = 15;
+  return wrapped(fmt::format("  {:<{}}", label, kIndent - 2), printable(text), kIndent);
+}
 
 std::string jobs_table(const std::vector<JobRecord>& jobs) {
   std::vector<terminal::Row> rows;
@@ -73,12 +97,13 @@ std::string jobs_table(const std::vector<JobRecord>& jobs) {
 }
 
 std::string job_record_text(const JobRecord& job, std::string_view host) {
-  std::string text =
+  std::string text = wrapped(
+      "",
       printable(fmt::format("oomcast summary of {} on {}: {} after {}", workload_name(job.workload),
-                            host, verdict_of(job), duration_of(job))) +
-      "\n";
+                            host, verdict_of(job), duration_of(job))),
+      2);
   const auto row = [&](std::string_view label, const std::string& value) {
-    text += fmt::format("  {:<12} {}\n", label, printable(value));
+    text += summary_row(label, value);
   };
   row("Peak memory",
       peak_of(job) + (job.limit > 0 ? ", against a limit of " + bytes_text(job.limit) : ""));
@@ -88,7 +113,7 @@ std::string job_record_text(const JobRecord& job, std::string_view host) {
                      (job.bytes_per_second > 0 ? ", " + format_rate(job.bytes_per_second) : ""));
   }
   if (!job.holder.empty()) row("Holder", job.holder);
-  row("Next time", advice_for(job));
+  row("Next time", next_time(job));
   return text;
 }
 

@@ -15,6 +15,7 @@
 #include "exporters/text/blame.h"
 #include "exporters/text/causes.h"
 #include "exporters/text/holders.h"
+#include "exporters/text/job_records.h"
 #include "exporters/text/messages.h"
 #include "exporters/text/names.h"
 
@@ -57,9 +58,7 @@ std::string forecast_text(const JobSummary& job) {
   if (job.main->forecast.until_job_ends) return "it fits until the job ends, under " + place;
   const auto& kill = job.main->forecast.kill;
   if (!kill) return "";
-  return fmt::format("if it had gone on, {} would have run out in {} ({} to {})", place,
-                     format_duration(kill->seconds), format_duration(kill->earliest),
-                     format_duration(kill->latest));
+  return "if it had gone on, " + place + " would have run out in " + countdown_words(*kill);
 }
 
 std::string peak(const JobSummary& job) {
@@ -196,14 +195,10 @@ std::vector<std::string> run_lines(const JobSummary& job) {
   return lines;
 }
 
-// The first holder's sentence is left out here, since it has a line of its own.
-std::string cause_text(const JobSummary& job) {
+std::string cause_of(const JobSummary& job) {
   if (job.main && job.main->diagnosis.cause != Cause::none) {
-    Diagnosis diagnosis = job.main->diagnosis;
-    std::erase_if(diagnosis.evidence,
-                  [](auto& seen) { return seen.kind == Evidence::Kind::holder; });
-    if (job.verdict == JobVerdict::healthy) diagnosis.culprit.reset();
-    return cause_label(diagnosis.cause) + ". " + evidence_text(diagnosis);
+    const Diagnosis& diagnosis = job.main->diagnosis;
+    return cause_label(diagnosis.cause) + ". " + observations_text(diagnosis);
   }
   if (job.kills.empty()) return "none. No sustained growth was seen.";
   return "unknown. The kill came with no sustained growth before it.";
@@ -263,6 +258,10 @@ std::string rescue_text(const Rescue& rescue) {
 std::vector<std::string> rescue_lines(const JobSummary& job) {
   if (job.rescues.empty()) return {job.kills.empty() ? "" : "nothing: no save was asked for"};
   const auto last = job.rescues.rbegin();
+  if (job.kills.empty() && std::ranges::all_of(job.rescues, [](auto& one) {
+        return one.state == Rescue::State::unanswered;
+      }))
+    return {};
   const auto find = [&](Rescue::State state) {
     return std::ranges::find(last, job.rescues.rend(), state, &Rescue::state);
   };
@@ -274,42 +273,12 @@ std::vector<std::string> rescue_lines(const JobSummary& job) {
                                      : "nothing: " + rescue_text(*last)};
 }
 
-std::string limit_advice(const JobSummary& job) {
-  const DomainState main = job.main.value_or(DomainState());
-  const double rate = main.forecast.bytes_per_second;
-  if (job.ask_for) {
-    std::string ask = "ask for " + mem_text(*job.ask_for);
-    if (job.ask_for == main.diagnosis.limit_until_end)
-      return ask + " to last until the job's time limit";
-    const std::string as_long = ask + " for a run as long as this one";
-    const double enough = main.diagnosis.limit_needed.value_or(0);
-    if (enough > *job.ask_for) return as_long + ", or " + format_bytes(enough) + " for any";
-    const bool grows = job.verdict == JobVerdict::growing && enough == 0 && rate > 0;
-    if (!grows) return ask;
-    return as_long + "; it was still growing by " + format_rate(rate) +
-           (job.unbounded ? ", or " + format_bytes(rate * 3600) + " an hour" : "");
-  }
-  if (main.diagnosis.cause == Cause::neighbour) {
-    return "the job itself held about " + format_bytes(job.peak) +
-           "; run it where other processes cannot take that";
-  }
-  const bool in_shm = main.sample.kind == DomainKind::shm;
-  if (job.unbounded) {
-    return fmt::format(
-        "the growth shows no end, so more {} only buys time: each further hour takes {}",
-        in_shm ? "/dev/shm" : "memory", format_bytes(rate * 3600));
-  }
-  return (in_shm ? "ask for more /dev/shm than " + bytes_text(main.sample.limit)
-                 : "ask for more than " + format_bytes(std::max(job.peak, job.slurm_peak))) +
-         "; how much more cannot be told from this run";
-}
-
 }  // namespace
 
 std::string crowding_sentence(const DomainState& crowded) {
   const DomainSample& domain = crowded.sample;
   const Diagnosis& diagnosis = crowded.diagnosis;
-  const std::string place = domain.kind == DomainKind::host ? "The node's memory"
+  const std::string place = domain.is().whole_node ? "The node's memory"
                             : domain.kind != DomainKind::cgroup
                                 ? short_name(domain)
                                 : "The shared limit of " + bytes_text(domain.limit);
@@ -323,13 +292,13 @@ std::string crowding_sentence(const DomainState& crowded) {
 }
 
 std::string summary_text(const JobSummary& job, std::string_view host) {
-  std::string text = printable(fmt::format("oomcast summary on {}: {}; the command {}", host,
-                                           verdict_text(job), outcome(job))) +
-                     "\n";
+  std::string text = wrapped("",
+                             printable(fmt::format("oomcast summary on {}: {}; the command {}",
+                                                   host, verdict_text(job), outcome(job))),
+                             2);
   const auto row = [&](std::string_view label, const std::vector<std::string>& lines) {
     for (const std::string& line : lines) {
-      if (!line.empty())
-        text += fmt::format("  {:<12} {}\n", std::exchange(label, ""), printable(line));
+      if (!line.empty()) text += summary_row(std::exchange(label, ""), line);
     }
   };
   row("Kill", kill_lines(job));
@@ -338,13 +307,13 @@ std::string summary_text(const JobSummary& job, std::string_view host) {
   row("Runs", run_lines(job));
   row("Peak memory", {peak(job)});
   row("MaxRSS", max_rss(job));
-  row("Cause", {cause_text(job)});
+  row("Cause", {cause_of(job)});
   if (job.main && (job.main->diagnosis.cause != Cause::none || !job.kills.empty())) {
     row("Holder", holder_lines(job.main->diagnosis));
     row("Remedy", {remedy_text(job.main->diagnosis)});
   }
   if (job.blame) row("Lines", blame_summary(*job.blame));
-  row("Next time", {limit_advice(job)});
+  row("Next time", {next_time(job)});
   row("Left running", survivor_lines(job));
   row("Node", {node_text(job)});
   if (job.state.health.source == "procfs")

@@ -1,55 +1,91 @@
 #include "exporters/text/messages.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
+#include "exporters/json/json.h"
 #include "exporters/text/advice.h"
 #include "exporters/text/causes.h"
+#include "exporters/text/holders.h"
 #include "exporters/text/names.h"
 
 namespace oomcast {
 namespace {
 
-// With fewer seconds left than this, a forecast that halves is not reported again.
-constexpr double kShortestReminder = 10;
-
-// A container with the same limit as its pod, or a step as its job, would repeat that warning.
-bool duplicates_ancestor(const DomainState& domain, const NodeState& state) {
-  const DomainSample& inner = domain.sample;
-  return inner.kind == DomainKind::cgroup &&
-         std::ranges::any_of(state.domains, [&](const DomainState& wider) {
-           const DomainSample& outer = wider.sample;
-           return outer.kind == DomainKind::cgroup && outer.limit == inner.limit &&
-                  outer.cgroup != inner.cgroup && is_within(inner.cgroup, outer.cgroup) &&
-                  wider.workloads == domain.workloads;
-         });
+std::string headline_of_alarm(const DomainState& domain, std::string_view place) {
+  const auto& kill = domain.forecast.kill;
+  return std::string(place) + (kill && !domain.thrashing ? " runs out in " + countdown_words(*kill)
+                                                         : " is stuck at its limit");
 }
 
-bool holds_a_victim(const DomainState& domain, const NodeState& state) {
-  return std::ranges::any_of(state.new_reports, [&](const KillReport& report) {
-    return contains(domain.sample, report.victims.front().sample);
-  });
+// "growing steadily; likely victim: rank 0 trainer (pid 7)". It can be empty.
+std::string course_of(const DomainState& domain) {
+  const Forecast& forecast = domain.forecast;
+  std::vector<std::string> parts;
+  if (domain.thrashing) return "";
+  if (!shape_words(forecast.shape).empty()) parts.emplace_back(shape_words(forecast.shape));
+  if (domain.sample.killer != Killer::kernel)
+    parts.push_back(std::string(killer_words(domain.sample.killer)) + " kills then");
+  if (forecast.victim) parts.push_back("likely victim: " + describe(*forecast.victim));
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+std::vector<log::Row> rows_of_alarm(const DomainState& domain) {
+  const Diagnosis& diagnosis = domain.diagnosis;
+  std::vector<log::Row> rows{{"Cause:", cause_label(diagnosis.cause)}};
+  if (!diagnosis.holders.empty()) rows.push_back({"", holder_sentence(diagnosis.holders.front())});
+  if (!diagnosis.remedies.empty()) rows.push_back({"Fix:", remedy_text(diagnosis)});
+  rows.push_back({"Seen:", observations_text(diagnosis)});
+  const std::string course = course_of(domain);
+  rows.push_back({"Now:", bytes_text(domain.sample.used()) + " in use" +
+                              (course.empty() ? "" : ", " + course)});
+  return rows;
+}
+
+std::string end_of_alarm(const DomainState& domain, const std::string& place) {
+  const Forecast& forecast = domain.forecast;
+  if (domain.news == News::all_clear)
+    return place + (forecast.until_job_ends ? " fits until the job ends."
+                                            : " is no longer expected to run out.");
+  return "The alarm for " + place + " has ended. " +
+         (forecast.kill
+              ? "It still grows, and runs out in " + format_duration(forecast.kill->seconds) + "."
+              : "It is not yet known whether the job fits.");
+}
+
+Message message_of(const DomainState& domain, const std::string& place) {
+  Message message{.json = news_json(domain)};
+  if (domain.news == News::ended || domain.news == News::all_clear) {
+    message.text = message.headline = end_of_alarm(domain, place);
+    return message;
+  }
+  const std::string lead = domain.news == News::moved ? "The forecast has moved: " : "";
+  message.urgent = true;
+  message.text = lead + warning(domain, place);
+  message.headline = lead + headline_of_alarm(domain, place);
+  if (domain.news == News::alarm || domain.news == News::stuck) {
+    message.kind = Message::Kind::alarm;
+    message.text += " " + explanation(domain.diagnosis);
+    message.rows = rows_of_alarm(domain);
+  }
+  return message;
 }
 
 }  // namespace
 
 std::string explanation(const Diagnosis& diagnosis) {
-  return std::string(trim(fmt::format("Cause: {}. {} {}", cause_label(diagnosis.cause),
-                                      evidence_text(diagnosis), remedy_text(diagnosis))));
+  const std::string remedy = remedy_text(diagnosis);
+  return std::string(
+      trim(fmt::format("Cause: {}. {}{}", cause_label(diagnosis.cause), evidence_text(diagnosis),
+                       remedy.empty() ? "" : " Fix: " + remedy)));
 }
 
-std::string warning(const DomainState& domain, const Countdown& kill, std::string_view place) {
-  const Forecast& forecast = domain.forecast;
-  return fmt::format("{} runs out in {} ({} to {}), {} growth{}{}.", place,
-                     format_duration(kill.seconds), format_duration(kill.earliest),
-                     format_duration(kill.latest), name_of(forecast.shape),
-                     domain.sample.killer == Killer::kernel
-                         ? ""
-                         : "; " + std::string(killer_words(domain.sample.killer)) + " kills then",
-                     forecast.victim ? "; likely victim: " + describe(*forecast.victim) : "");
+std::string warning(const DomainState& domain, std::string_view place) {
+  const std::string course = course_of(domain);
+  return headline_of_alarm(domain, place) + (course.empty() ? "" : ", " + course) + ".";
 }
 
 std::string describe_kill(const KillReport& report, const ProcessState& victim,
@@ -79,83 +115,31 @@ std::string describe_kill(const KillReport& report, const ProcessState& victim,
                      forecast);
 }
 
-std::string short_name(const DomainSample& domain) {
-  const std::string size = bytes_text(domain.limit);
-  if (domain.kind == DomainKind::host) return "the node's memory";
-  if (domain.kind == DomainKind::shm) return "/dev/shm (" + size + ")";
-  if (domain.kind == DomainKind::job) return "the job's --mem (" + size + ")";
-  if (domain.kind == DomainKind::numa) return "the memory of its NUMA nodes (" + size + ")";
-  return "the memory limit (" + size + (domain.advisory ? ", not enforced)" : ")");
-}
-
-std::string domain_name(const DomainState& domain) {
-  if (domain.sample.kind == DomainKind::host) return "the host";
-  const std::string name = std::string(nth(domain.sample.kind, "cgroup ", "", "/dev/shm ",
-                                           "the --mem of job ", "NUMA node ")) +
-                           printable(domain.sample.cgroup) + device_name(domain.sample);
-  const std::string workload = workload_name(common_to(domain));
-  return workload.empty() ? name : name + " (" + workload + ")";
-}
-
-std::string domain_key(const DomainSample& domain) {
-  return std::string(name_of(domain.kind)) + domain.cgroup + device_name(domain) +
-         (domain.advisory ? "\n" : "");
-}
-
-void MessagePlanner::report_kills(const NodeState& state, std::vector<Message>& messages) {
+std::vector<Message> MessagePlanner::plan(const NodeState& state) {
+  std::vector<Message> messages;
   for (const KillReport& report : state.new_reports) {
     if (std::exchange(last_report_, report.id) != report.id) victims_reported_ = 0;
-    std::string place = report.kind == DomainKind::host ? "the host" : "cgroup " + report.cgroup;
-    if (one_job_ || report.kind > DomainKind::shm)
-      place = short_name({.kind = report.kind, .limit = report.limit});
-    for (; victims_reported_ < report.victims.size(); ++victims_reported_)
-      messages.push_back({true, describe_kill(report, report.victims[victims_reported_], place),
-                          victims_reported_ == 0 ? Message::Kind::kill : Message::Kind::update});
-  }
-}
-
-std::vector<Message> MessagePlanner::plan(const NodeState& state) {
-  using Change = Announcement::Change;
-  std::vector<Message> messages;
-  report_kills(state, messages);
-  auto before = std::exchange(warned_, {});
-  for (const DomainState& domain : state.domains) {
-    const Forecast& forecast = domain.forecast;
-    if (!forecast.alarm && before.empty()) continue;
-    const std::string key = domain_key(domain.sample);
-    auto known = before.extract(key);
-    if (known && !known.mapped().announcement.is_about(domain)) known = {};
-    const std::string name = one_job_ ? short_name(domain.sample) : domain_name(domain);
-    if (forecast.alarm) {
-      Warned warned =
-          known && known.mapped().alarm ? known.mapped() : Warned{{domain, 0.5, kShortestReminder}};
-      const Change change = warned.announcement.update(domain, to_seconds(state.time_ns));
-      warned_.emplace(key, std::move(warned));
-      if (change == Change::none || duplicates_ancestor(domain, state)) continue;
-      const std::string text = forecast.kill && !domain.thrashing
-                                   ? warning(domain, *forecast.kill, name)
-                                   : name + " is stuck at its limit.";
+    const DomainSample ran_out{.kind = report.kind, .cgroup = report.cgroup, .limit = report.limit};
+    const std::string place =
+        one_job_ || report.kind > DomainKind::shm ? short_name(ran_out) : long_name(ran_out);
+    for (; victims_reported_ < report.victims.size(); ++victims_reported_) {
+      const ProcessState& victim = report.victims[victims_reported_];
+      const std::string text = describe_kill(report, victim, place);
       messages.push_back(
-          {true,
-           (change == Change::moved ? "The forecast has moved: " : "") + text +
-               (change == Change::diagnosis ? " " + explanation(domain.diagnosis) : ""),
-           change == Change::diagnosis ? Message::Kind::alarm : Message::Kind::update});
-    } else if (known && !holds_a_victim(domain, state) && !duplicates_ancestor(domain, state)) {
-      if (forecast.outlook == Outlook::fits) {
-        messages.push_back(
-            {false, name + (forecast.until_job_ends ? " fits until the job ends."
-                                                    : " is no longer expected to run out.")});
-        continue;
-      }
-      if (std::exchange(known.mapped().alarm, false)) {
-        messages.push_back(
-            {false, "The alarm for " + name + " has ended. " +
-                        (forecast.kill ? "It still grows, and runs out in " +
-                                             format_duration(forecast.kill->seconds) + "."
-                                       : "It is not yet known whether the job fits.")});
-      }
-      warned_.insert(std::move(known));
+          {.urgent = true,
+           .text = text,
+           .kind = victims_reported_ == 0 ? Message::Kind::kill : Message::Kind::update,
+           .headline = text,
+           .json = news_json(report, victim)});
     }
+  }
+  for (const DomainState& domain : state.domains) {
+    if (domain.news == News::none || (one_job_ && domain.at_risk.empty())) continue;
+    const std::string workload = workload_name(common_to(domain));
+    messages.push_back(message_of(
+        domain, one_job_
+                    ? short_name(domain.sample)
+                    : long_name(domain.sample) + (workload.empty() ? "" : " (" + workload + ")")));
   }
   for (Message& message : messages) message.text = printable(message.text);
   return messages;

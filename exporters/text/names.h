@@ -17,10 +17,35 @@ inline std::string bytes_text(int64_t bytes) {
   return format_bytes(static_cast<double>(bytes));
 }
 
-// "1.3 GiB (--mem=1332M)".
-inline std::string mem_text(double bytes) {
-  return format_bytes(bytes) + " (--mem=" + std::to_string(std::llround(std::ceil(bytes / kMiB))) +
-         "M)";
+// A size to ask for, as the job's platform takes it: "1.3 GiB (--mem=1332M)".
+inline std::string mem_text(double bytes, const Workload& job) {
+  const std::string mib = std::to_string(std::llround(std::ceil(bytes / kMiB)));
+  return format_bytes(bytes) + " (" +
+         (!job.hpc_job.empty()  ? "--mem=" + mib + "M"
+          : !job.in.pod.empty() ? "memory: " + mib + "Mi"
+                                : "--memory-limit " + mib + "M") +
+         ")";
+}
+
+// "3.2 s (2.7 s to 3.8 s)".
+inline std::string countdown_words(const Countdown& kill) {
+  if (kill.latest < 1) return "under a second";
+  if (kill.seconds < 1) return "moments (" + format_duration(kill.latest) + " at most)";
+  return format_duration(kill.seconds) + " (" + format_duration(kill.earliest) + " to " +
+         format_duration(kill.latest) + ")";
+}
+
+// Empty where the shape says nothing about growth.
+constexpr std::string_view shape_words(Shape shape) {
+  return nth(shape, "", "", "", "growing steadily", "growing ever more slowly", "growing in steps",
+             "growing in cycles", "growing with spikes");
+}
+
+// "the memory limit (64 GiB)", for a reader who knows the job.
+inline std::string short_name(const DomainSample& domain) {
+  const std::string words(domain.is().words);
+  if (domain.is().whole_node) return words;
+  return words + " (" + bytes_text(domain.limit) + (domain.advisory ? ", not enforced)" : ")");
 }
 
 // "1 worker", "2 workers".
@@ -37,6 +62,7 @@ constexpr std::string_view killer_words(Killer killer) {
 // A /dev/shm's device, as /proc/PID/mountinfo shows it; a job's number; or a list of NUMA nodes.
 // Empty for other domains.
 inline std::string device_name(const DomainSample& domain) {
+  if (domain.id == 0) return "";
   if (domain.kind == DomainKind::job) return std::to_string(domain.id);
   std::string nodes;
   for (int node = 0; node < 64 && domain.kind == DomainKind::numa; ++node) {
@@ -44,6 +70,12 @@ inline std::string device_name(const DomainSample& domain) {
   }
   if (domain.kind != DomainKind::shm) return nodes;
   return std::to_string(major(domain.id)) + ":" + std::to_string(minor(domain.id));
+}
+
+// "cgroup /jobs/a", for a reader who does not know the job.
+inline std::string long_name(const DomainSample& domain) {
+  const std::string name = std::string(domain.is().label) + domain.cgroup + device_name(domain);
+  return name.substr(0, name.find_last_not_of(' ') + 1);
 }
 
 using Placement = std::array<std::pair<const char*, std::string_view>, 5>;
@@ -60,7 +92,7 @@ inline Placement placement_labels(const Workload& workload) {
 // What all of a domain's workloads share. A pod counts only within one namespace, and a step only
 // within one job.
 inline Workload common_to(const DomainState& domain) {
-  if (domain.sample.kind == DomainKind::host || domain.workloads.empty()) return {};
+  if (domain.sample.is().whole_node || domain.workloads.empty()) return {};
   Workload common = domain.workloads.front();
   if (domain.workloads.size() > 1) common.name.clear();
   for (const Workload& other : domain.workloads) {

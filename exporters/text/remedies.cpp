@@ -2,6 +2,7 @@
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
+#include "agent/model/advice_kinds.h"
 #include "exporters/text/advice.h"
 #include "exporters/text/blame.h"
 #include "exporters/text/holders.h"
@@ -19,11 +20,11 @@ std::string culprit_or(const Diagnosis& diagnosis, const char* otherwise) {
 }
 
 std::string how_to_avoid_copies(const Remedy& remedy) {
-  if (!remedy.python) return "do not write, after a fork, to the memory that it shares.";
+  if (!remedy.uses.python) return "do not write, after a fork, to the memory that it shares.";
   return fmt::format(
       "keep {} in NumPy arrays, Arrow or one serialized buffer, not in Python lists or dicts, "
       "whose reference counts dirty every page read.",
-      remedy.loader ? "the dataset" : "what the children read");
+      remedy.uses.loader ? "the dataset" : "what the children read");
 }
 
 std::string none_needed_sentence(const Remedy& remedy, Cause cause) {
@@ -41,7 +42,7 @@ std::string none_needed_sentence(const Remedy& remedy, Cause cause) {
 std::string what_fits(const Remedy& remedy, const Diagnosis& diagnosis) {
   const int32_t workers = diagnosis.workers_that_fit.value_or(0);
   if (workers == 0)
-    return remedy.loader ? "only num_workers=0 fits this limit" : "no worker fits this limit";
+    return remedy.uses.loader ? "only num_workers=0 fits this limit" : "no worker fits this limit";
   return fmt::format("{}{} fit{} this limit", plural(workers, "worker"),
                      remedy.per_rank ? " a rank" : "", workers == 1 ? "s" : "");
 }
@@ -53,8 +54,9 @@ std::string find_holder_sentence(const Remedy& remedy, const Diagnosis& diagnosi
                          : "No remedy is known, because the holder of the memory is not known";
   if (diagnosis.cause == Cause::shared_memory) return std::string(lead) + ".";
   return fmt::format("{}: {}.", lead,
-                     remedy.python ? "look for a list, dict, cache or queue that is never emptied"
-                                   : "a heap profiler, such as heaptrack, can find it");
+                     remedy.uses.python
+                         ? "look for a list, dict, cache or queue that is never emptied"
+                         : "a heap profiler, such as heaptrack, can find it");
 }
 
 std::string shared_memory_sentence(const Remedy& remedy) {
@@ -77,18 +79,18 @@ std::string shared_memory_sentence(const Remedy& remedy) {
   if (remedy.kind == release_mappings) {
     return "Close each mapping, or free each pinned buffer, when it has been used, or reuse a few.";
   }
-  if (remedy.kind == release_pinned && !remedy.torch)
+  if (remedy.kind == release_pinned && !remedy.uses.torch)
     return "Free each pinned buffer when it has been used, or reuse a few.";
   if (remedy.kind == release_pinned) {
     return fmt::format(
         "Keep fewer pinned tensors, or reuse a few buffers: PyTorch rounds each up to a power of "
         "two, and keeps those that are freed.{}",
-        remedy.loader ? " If they are batches, set pin_memory=False." : "");
+        remedy.uses.loader ? " If they are batches, set pin_memory=False." : "");
   }
   return fmt::format(
       "A full /dev/shm ends in a bus error or an exception, not an OOM kill. If the job needs this "
       "much, {}enlarge it with Docker's --shm-size or a memory-backed emptyDir.",
-      remedy.loader ? "lower prefetch_factor or num_workers, or " : "");
+      remedy.uses.loader ? "lower prefetch_factor or num_workers, or " : "");
 }
 
 std::string count_sentence(const Remedy& remedy) {
@@ -125,17 +127,17 @@ std::string sizing_sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
   using enum Remedy::Kind;
   const std::string bytes = format_bytes(remedy.bytes);
   if (remedy.kind == shrink_buffer)
-    return "Make the buffer smaller if the job can do with less of it, or ask for " + bytes + ".";
-  if (remedy.kind == ask_for) return "As it is, ask for " + bytes + ".";
+    return "Make the buffer smaller if the job can do with less of it.";
+  if (remedy.kind == ask_for) return "To run it unchanged, ask for " + bytes + ".";
+  if (remedy.kind == over_node) return "Unchanged, it needs more than this node's " + bytes + ".";
   if (remedy.kind == share_dataset) {
     return "Every spawned worker gets its own copy of the dataset: keep it in shared storage (a "
            "memory-mapped file, Arrow or shared tensors). As it is, " +
            what_fits(remedy, diagnosis) + ".";
   }
-  return fmt::format("As it is, each worker settles {} {}; {}, or ask for {}.",
+  return fmt::format("As it is, each worker settles {} {}, so {}.",
                      remedy.kind == workers_settle_near ? "near" : "at no more than", bytes,
-                     what_fits(remedy, diagnosis),
-                     format_bytes(diagnosis.limit_needed.value_or(0)));
+                     what_fits(remedy, diagnosis));
 }
 
 std::string cycle_sentence(const Remedy& remedy) {
@@ -170,6 +172,7 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
     case avoid_copies:
       return "To stop the copies, " + how_to_avoid_copies(remedy);
     case shrink_buffer:
+    case over_node:
     case ask_for:
     case workers_settle_near:
     case workers_settle_below:
@@ -217,7 +220,8 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
                          format_duration(remedy.period.value_or(0)));
     case last_until_end:
       return fmt::format("To last until the job's time limit, in {}, ask for {}.",
-                         format_duration(remedy.period.value_or(0)), mem_text(remedy.bytes));
+                         format_duration(remedy.period.value_or(0)),
+                         mem_text(remedy.bytes, {.hpc_job = "any"}));
     case release_holder:
     case check_native:
       return census_remedy(remedy, diagnosis);

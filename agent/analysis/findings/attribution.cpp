@@ -25,12 +25,17 @@ ShmemKinds shmem_growth(DomainPoints window, double grown) {
   return kinds;
 }
 
+bool has_buffers(const DomainProcesses& occupants) {
+  return std::ranges::any_of(occupants.members,
+                             [](auto& member) { return member.state->sample.buffers.has_value(); });
+}
+
 }  // namespace
 
-Attribution::Attribution(const DiagnosisInput& input, DomainPoints window, const Parts& growth)
-    : input_(input), window_(window), growth_(growth), shmem_(shmem_growth(window, growth.shmem)) {
+Attribution::Attribution(const Scene& scene, DomainPoints window, const Parts& growth)
+    : scene_(scene), window_(window), growth_(growth), shmem_(shmem_growth(window, growth.shmem)) {
   double wrapped = 0;
-  for (const Member& member : input.occupants.members) {
+  for (const Member& member : scene.occupants.members) {
     if (member.is_main || member.duty == Duty::worker) continue;
     (member.duty == Duty::helper ? helpers_ : wrapped) +=
         member.track->growth_since(window.front().t, member.state->sample).own;
@@ -43,7 +48,7 @@ Attribution::Attribution(const DiagnosisInput& input, DomainPoints window, const
 
   largest_ = largest_of({Pool::workers, Pool::helpers, Pool::main, Pool::shmem, Pool::kernel,
                          Pool::neighbours, Pool::other});
-  if (input.projection.buffer_filling) {
+  if (scene.projection.buffer_filling && has_buffers(scene.occupants)) {
     leader_ = Cause::buffer_filling;
   } else if (bytes_in(largest_) > 0) {
     leader_ = cause_in(largest_);
@@ -63,7 +68,7 @@ Attribution::Pool Attribution::largest_of(std::initializer_list<Pool> pools) con
 
 Cause Attribution::cause_in(Pool pool) const {
   if ((pool == Pool::workers || pool == Pool::helpers) && process_count_grows()) {
-    const WorkerTotals workers(input_.occupants);
+    const WorkerTotals workers(scene_.occupants);
     return pool == Pool::workers && workers.one_startup ? Cause::worker_growth
                                                         : Cause::process_count;
   }
@@ -86,7 +91,7 @@ bool Attribution::process_count_grows() const {
     most = std::max(most, point.children);
   }
   double in_new_processes = 0;
-  for (const Member& member : input_.occupants.members) {
+  for (const Member& member : scene_.occupants.members) {
     if (member.is_main || to_seconds(member.state->sample.key.start_ns) <= window_.front().t)
       continue;
     in_new_processes += member.track->now().own + member.track->now().cow;
@@ -111,7 +116,7 @@ std::optional<CountChange> Attribution::piled_up_threads(const Member& member) c
     return std::nullopt;
   // A change of rate shortens the window, in which few threads may have started so far.
   for (const CountChange& change :
-       {lately, track.change_of(&ProcessPoint::threads, input_.projection.started)}) {
+       {lately, track.change_of(&ProcessPoint::threads, scene_.projection.started)}) {
     if (change.steady && change.rise() >= kFewest) return change;
   }
   return std::nullopt;
@@ -126,7 +131,7 @@ bool Attribution::threads_pile_up(Pool pool) const {
                     : pool == Pool::helpers ? Duty::helper
                                             : Duty::main;
   double bytes = 0;
-  for (const Member& member : input_.occupants.members) {
+  for (const Member& member : scene_.occupants.members) {
     const auto threads = piled_up_threads(member);
     if (threads && pool == Pool::kernel) {
       bytes += kKernelMemoryForEach * threads->rise();
@@ -192,9 +197,7 @@ double Attribution::bytes_of(Cause cause) const {
 
 CauseStanding Attribution::standing_of(Cause cause) const {
   const auto pool = pool_of(cause);
-  const auto has_buffers = [](const Member& m) { return m.state->sample.buffers.has_value(); };
-  if (!pool || (cause == Cause::buffer_filling &&
-                std::ranges::none_of(input_.occupants.members, has_buffers)))
+  if (!pool || (cause == Cause::buffer_filling && !has_buffers(scene_.occupants)))
     return CauseStanding::gone;
   double own = bytes_in(*pool);
   double leading = bytes_in(largest_);

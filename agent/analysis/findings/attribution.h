@@ -2,14 +2,15 @@
 #pragma once
 
 #include "agent/analysis/findings/cause_hold.h"
-#include "agent/analysis/findings/diagnosis.h"
+#include "agent/analysis/findings/episode.h"
+#include "agent/analysis/findings/findings.h"
 
 namespace oomcast {
 
 class Attribution {
  public:
   // `growth` is that of the domain over `window`.
-  Attribution(const DiagnosisInput& input, DomainPoints window, const Parts& growth);
+  Attribution(const Scene& scene, DomainPoints window, const Parts& growth);
 
   // The cause that explains most.
   [[nodiscard]] Cause leader() const { return leader_; }
@@ -35,7 +36,7 @@ class Attribution {
   [[nodiscard]] bool process_count_grows() const;
   [[nodiscard]] bool threads_pile_up(Pool pool) const;
 
-  const DiagnosisInput& input_;
+  const Scene& scene_;
   DomainPoints window_;
   Parts growth_;
   double helpers_ = 0;  // these three split growth_.workers and growth_.main by duty

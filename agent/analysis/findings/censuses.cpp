@@ -1,6 +1,7 @@
 #include "agent/analysis/findings/censuses.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/analysis/findings/holders.h"
 #include "agent/base/units.h"
@@ -36,42 +37,39 @@ std::vector<Holder> largest_containers(const Census& census, const ProcessRef& p
   return holders;
 }
 
-bool has_remedy(const Diagnosis& diagnosis, Remedy::Kind kind) {
-  return std::ranges::count(diagnosis.remedies, kind, &Remedy::kind) > 0;
+bool can_have_holder(Cause cause) {
+  return cause == Cause::unknown || (is_within_jobs(cause) && cause != Cause::tmpfs_files);
 }
 
-bool could_have_holder(const Diagnosis& diagnosis) {
-  for (const Cause cause : {Cause::none, Cause::page_cache, Cause::neighbour, Cause::tmpfs_files,
-                            Cause::kernel_memory}) {
-    if (diagnosis.cause == cause) return false;
-  }
-  return !has_remedy(diagnosis, Remedy::Kind::none_needed) &&
-         !has_remedy(diagnosis, Remedy::Kind::too_early);
+bool is_alike(const Identity& a, const Identity& b) {
+  return a.role == b.role && a.workload == b.workload;
 }
 
 // Empty for a process with little part in the diagnosed growth.
-std::optional<double> rate_in(const Diagnosis& diagnosis, int32_t pid) {
-  const auto& growers = diagnosis.top_growers;
-  const auto found =
-      std::ranges::find(growers, pid, [](auto& grower) { return grower.process.pid; });
-  const bool is_culprit = diagnosis.culprit && diagnosis.culprit->pid == pid;
-  if (found == growers.end()) return is_culprit ? std::optional(0.0) : std::nullopt;
-  if (!is_culprit && found->bytes < growers.front().bytes / 4) return std::nullopt;
-  return found->bytes / std::max(diagnosis.window_seconds, 1.0);
+std::optional<double> rate_in(const Findings& found, int32_t pid) {
+  const auto& growers = found.top_growers;
+  const auto it = std::ranges::find(growers, pid, [](auto& grower) { return grower.process.pid; });
+  const bool is_culprit = found.culprit && found.culprit->pid == pid;
+  if (it == growers.end()) return is_culprit ? std::optional(0.0) : std::nullopt;
+  if (!is_culprit && it->bytes < growers.front().bytes / 4) return std::nullopt;
+  return it->bytes / std::max(found.window_seconds, 1.0);
 }
 
-// The remedy that takes their place comes first, unless the job is stuck.
-void replace_guesses(Diagnosis& diagnosis, Remedy::Kind with) {
-  std::vector<Remedy>& remedies = diagnosis.remedies;
-  if (std::erase_if(remedies, [](const Remedy& remedy) { return remedy.is_guess(); }) == 0) return;
-  if (with == Remedy::Kind::release_holder && diagnosis.holders.front().objects.own) {
-    std::erase_if(remedies, [](const Remedy& remedy) {
-      return remedy.kind == Remedy::Kind::restart_helper ||
-             remedy.kind == Remedy::Kind::release_batches;
-    });
-  }
-  remedies.insert(remedies.begin() + (has_remedy(diagnosis, Remedy::Kind::raise_limit) ? 1 : 0),
-                  {with});
+// Processes of the holder's role that grow at half its pace or more are taken to have it too.
+void count_alike(Holder& holder, const Findings& found, const DomainProcesses& occupants) {
+  if (holder.bytes_per_second.value_or(0) <= 0 || found.gross_growth() <= 0) return;
+  const double gained = holder.bytes_per_second.value_or(0) * found.window_seconds;
+  const auto grows_alike = [&](const Member& member) {
+    const ProcessPoint growth =
+        member.track->growth_since(found.now.t - found.window_seconds, member.state->sample);
+    return member.state->sample.key.pid != holder.process.pid &&
+           holder.process.identity.role != Role::other &&
+           is_alike(member.state->identity, holder.process.identity) &&
+           growth.own + growth.shmem > gained / 2;
+  };
+  holder.processes =
+      1 + static_cast<int32_t>(std::ranges::count_if(occupants.members, grows_alike));
+  holder.share = std::min(holder.processes * gained / found.gross_growth(), 1.0);
 }
 
 }  // namespace
@@ -87,49 +85,71 @@ void Censuses::add(const Snapshot& snapshot) {
   });
 }
 
-void Censuses::explain(DomainState& domain, const DomainProcesses& occupants,
-                       int64_t now_ns) const {
-  Diagnosis& diagnosis = domain.diagnosis;
-  if (latest_.empty() || !could_have_holder(diagnosis)) return;
-  const int64_t from_ns = now_ns - static_cast<int64_t>(diagnosis.window_seconds * 1e9);
+HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occupants,
+                               HeapFindings before) const {
+  if (!can_have_holder(found.cause)) return {};
+  const auto from_ns = static_cast<int64_t>((found.now.t - found.window_seconds) * 1e9);
+  HeapFindings heap = std::move(before);
   std::vector<RankedHolder> ranked;
-  const Census* main_census = nullptr;  // that of the process that grows most
   double highest = -1;
   for (const Member& member : occupants.members) {
-    const auto found = latest_.find(member.state->sample.key);
-    if (found == latest_.end()) continue;
-    const Census& census = found->second;
+    const auto latest = latest_.find(member.state->sample.key);
+    if (latest == latest_.end()) continue;
+    const Census& census = latest->second;
     const ProcessRef process = ref_of(*member.state);
+    std::erase_if(heap.holders, [&](const Holder& old) {
+      return old.process.pid == census.pid && census.problem.empty() &&
+             std::ranges::count(census.growing, old.objects.name,
+                                [](auto& series) { return series.objects.name; }) == 0;
+    });
     // Any worker stands for the others, which need not be among the few that grow most.
-    const bool is_like_culprit = diagnosis.culprit && process.identity.role == Role::worker &&
-                                 diagnosis.culprit->identity.role == Role::worker &&
-                                 diagnosis.culprit->identity.workload == process.identity.workload;
-    auto rate = rate_in(diagnosis, census.pid);
-    if (!rate && is_like_culprit && diagnosis.culprit)
-      rate = rate_in(diagnosis, diagnosis.culprit->pid);
+    auto rate = rate_in(found, census.pid);
+    if (!rate && process.identity.role == Role::worker && found.culprit &&
+        is_alike(found.culprit->identity, process.identity))
+      rate = rate_in(found, found.culprit->pid);
     if (!rate) continue;
-    if (diagnosis.cause == Cause::cow) {
-      if (domain.forecast.kill) diagnosis.holders = largest_containers(census, process);
+    if (found.cause == Cause::cow) {
+      heap.holders = largest_containers(census, process);
       continue;
     }
     std::ranges::move(rank_holders(census, process, from_ns, *rate), std::back_inserter(ranked));
-    if (*rate > std::exchange(highest, std::max(highest, *rate))) main_census = &census;
+    if (*rate <= std::exchange(highest, std::max(highest, *rate))) continue;
+    heap.gc_enabled = census.gc_enabled;
+    heap.problem = census.problem;
+    heap.native = heap.native || (census.complete_since_ns > 0 && !has_large_gain(census));
   }
-  if (!ranked.empty()) diagnosis.holders = likeliest_holders(std::move(ranked));
+  if (ranked.empty()) return heap;
+  heap.holders = likeliest_holders(std::move(ranked));
+  heap.native = false;
+  for (Holder& holder : heap.holders) count_alike(holder, found, occupants);
+  return heap;
+}
 
-  if (!diagnosis.holders.empty()) diagnosis.evidence.push_back({Evidence::Kind::holder});
-  if (main_census == nullptr) return;
-  if (!diagnosis.holders.empty()) {
-    if (diagnosis.holders.front().objects.keeping == Keeping::garbage && !main_census->gc_enabled)
-      diagnosis.evidence.push_back({Evidence::Kind::heap_gc_disabled});
-    replace_guesses(diagnosis, Remedy::Kind::release_holder);
-  } else if (!main_census->problem.empty()) {
-    diagnosis.evidence.push_back(
-        {.kind = Evidence::Kind::heap_unread, .text = main_census->problem});
-  } else if (main_census->complete_since_ns > 0 && !has_large_gain(*main_census) &&
-             std::ranges::any_of(diagnosis.remedies, &Remedy::is_guess)) {
-    diagnosis.evidence.push_back({Evidence::Kind::no_holder});
-    replace_guesses(diagnosis, Remedy::Kind::check_native);
+void Censuses::add_bounds(const Member& member, const DomainProcesses& occupants,
+                          Bounds& bounds) const {
+  const auto latest = latest_.find(member.state->sample.key);
+  if (latest == latest_.end() || member.state->sample.buffers) return;
+  const auto stands_for = [&](const Member& other) {
+    return &other == &member || (member.state->identity.role != Role::other &&
+                                 is_alike(other.state->identity, member.state->identity) &&
+                                 !latest_.contains(other.state->sample.key));
+  };
+  for (const auto& [objects, counts] : latest->second.growing) {
+    if (objects.capacity <= 0 || counts.size() < 2 || counts.back().items <= 0) continue;
+    const auto& [early, last] = std::tie(counts[(counts.size() - 1) / 2], counts.back());
+    const auto bytes = static_cast<double>(last.bytes);
+    const bool in_bytes = objects.keeping == Keeping::array;
+    const double each = in_bytes ? 1 : bytes / static_cast<double>(last.items);
+    const double size = each * static_cast<double>(objects.capacity);
+    const auto gained =
+        static_cast<double>(in_bytes ? last.bytes - early.bytes : last.items - early.items);
+    const double rate = each * gained / std::max(to_seconds(last.time_ns - early.time_ns), 1e-3);
+    const double rest = size - bytes - rate * (member.track->now().t - to_seconds(last.time_ns));
+    if (rate <= 0 || rest <= 0) continue;
+    const auto copies = static_cast<double>(std::ranges::count_if(occupants.members, stands_for));
+    bounds.unfilled += copies * rest;
+    bounds.fill_rate += copies * rate;
+    bounds.buffer_size += copies * size;
   }
 }
 

@@ -3,7 +3,8 @@
 
 #include <map>
 
-#include "agent/analysis/track/process_track.h"
+#include "agent/analysis/findings/findings.h"
+#include "agent/analysis/forecast/forecast.h"
 
 namespace oomcast {
 
@@ -16,8 +17,13 @@ class Censuses {
 
   void add(const Snapshot& snapshot);
 
-  // Adds the holders to a diagnosis of growth, and lets them replace its guesses.
-  void explain(DomainState& domain, const DomainProcesses& occupants, int64_t now_ns) const;
+  // Who keeps the growth in `found`. What was found `before` stands until a census contradicts it.
+  [[nodiscard]] HeapFindings explain(const Findings& found, const DomainProcesses& occupants,
+                                     HeapFindings before) const;
+
+  // Adds the caches and rings of fixed capacity that the process is filling. Only one process of a
+  // role gets a census, and it stands for the others.
+  void add_bounds(const Member& member, const DomainProcesses& occupants, Bounds& bounds) const;
 
  private:
   std::map<ProcessKey, Census> latest_;

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "agent/analysis/judge/advice.h"
 #include "agent/base/units.h"
 
 namespace oomcast {
@@ -93,49 +92,49 @@ std::optional<Blame> StackCaptures::add(const Snapshot& snapshot,
   return blame;
 }
 
-void StackCaptures::explain(DomainState& domain, DomainPoints points,
-                            const DomainProcesses& occupants) {
-  Diagnosis& diagnosis = domain.diagnosis;
-  if (diagnosis.cause == Cause::none) return;
+std::optional<Blame> StackCaptures::explain(const Findings& found, const Scene& scene) {
+  const std::vector<Holder>& holders = found.heap.holders;
   for (size_t left = entries_.size(); left > 0; --left) {
     Entry& entry = entries_[left - 1];
     const auto is_relevant = [&](const Member& member) {
       const ProcessSample& process = member.state->sample;
-      return (!diagnosis.culprit || diagnosis.culprit->pid == process.key.pid) &&
+      return (!found.culprit || found.culprit->pid == process.key.pid) &&
              covers(entry.blame, process);
     };
-    if (std::ranges::none_of(occupants.members, is_relevant)) continue;
-    if (domain.forecast.kill && entry.growing_since_ns == 0)
-      entry.growing_since_ns = std::llround((points.back().t - diagnosis.window_seconds) * 1e9);
-    if (!diagnosis.holders.empty() && diagnosis.cause != Cause::cow) {
-      entry.blame.holder = diagnosis.holders.front().objects.name;
-      entry.blame.holder_used_in = diagnosis.holders.front().objects.used_in;
+    if (std::ranges::none_of(scene.occupants.members, is_relevant)) continue;
+    if (scene.forecast.kill && entry.growing_since_ns == 0)
+      entry.growing_since_ns = std::llround((found.now.t - found.window_seconds) * 1e9);
+    if (!holders.empty() && found.cause != Cause::cow) {
+      entry.blame.holder = holders.front().objects.name;
+      entry.blame.holder_used_in = holders.front().objects.used_in;
       mark_holder_lines(entry.blame);
     }
-    if (domain.workloads.size() == 1 && domain.sample.kind != DomainKind::shm)
+    if (scene.one_workload && scene.sample.is().memory)
       entry.blame.measured_growth =
-          growth_between(points, entry.blame.began_ns, entry.blame.time_ns);
-    advise_from_stacks(entry.blame, diagnosis);
+          growth_between(scene.points, entry.blame.began_ns, entry.blame.time_ns);
     // The blame is copied at every sample, so only the leading line keeps its stack.
-    const BlamedLine* leading = diagnosis.blame.emplace(entry.blame).leading_line();
-    for (BlamedLine& line : diagnosis.blame->lines) {
+    Blame blame = entry.blame;
+    const BlamedLine* leading = blame.leading_line();
+    for (BlamedLine& line : blame.lines) {
       if (&line != leading) line.stack.clear();
     }
-    return;
+    return blame;
   }
+  return std::nullopt;
 }
 
-void StackCaptures::explain(KillReport& report) const {
+std::optional<Blame> StackCaptures::explain(const KillReport& report) const {
   const ProcessSample* suspect = &report.victims.front().sample;
   if (report.domain && report.domain->diagnosis.culprit) {
     const auto found = std::ranges::find(report.processes, report.domain->diagnosis.culprit->pid,
                                          [](auto& process) { return process.sample.key.pid; });
-    if (report.domain->diagnosis.cause == Cause::neighbour) return;
+    if (report.domain->diagnosis.cause == Cause::neighbour) return std::nullopt;
     if (found != report.processes.end()) suspect = &found->sample;
   }
-  for (const Entry& entry : entries_) {
-    if (covers(entry.blame, *suspect)) report.blame = entry.blame;
-  }
+  const auto newest = std::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
+    return covers(entry.blame, *suspect);
+  });
+  return newest != entries_.rend() ? std::optional(newest->blame) : std::nullopt;
 }
 
 }  // namespace oomcast

@@ -1,12 +1,12 @@
-// Keeps the latest reading of each stack capture, and adds it to the diagnoses of its processes.
+// Keeps the latest reading of each stack capture, for the findings about its processes.
 #pragma once
 
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "agent/analysis/track/domain_point.h"
-#include "agent/analysis/track/process_track.h"
+#include "agent/analysis/findings/episode.h"
+#include "agent/analysis/findings/findings.h"
 
 namespace oomcast {
 
@@ -22,8 +22,9 @@ class StackCaptures {
   // Returns the snapshot's blame, with start-up lines and workers marked.
   std::optional<Blame> add(const Snapshot& snapshot, std::span<const Identity> identities);
 
-  void explain(DomainState& domain, DomainPoints points, const DomainProcesses& occupants);
-  void explain(KillReport& report) const;
+  // The capture that covers the growth in `found`, and the one that covers a kill.
+  std::optional<Blame> explain(const Findings& found, const Scene& scene);
+  [[nodiscard]] std::optional<Blame> explain(const KillReport& report) const;
 
  private:
   using Entry = SavedCapture;

@@ -90,7 +90,7 @@ std::optional<ProcessRef> first_evicted(const DomainSample& domain, const Foreca
 
 std::optional<ProcessRef> likely_victim(const DomainSample& domain, const Forecast& forecast,
                                         const DomainProcesses& occupants, double since) {
-  if (domain.kind == DomainKind::shm) return std::nullopt;
+  if (!domain.is().memory) return std::nullopt;
   if (domain.killer == Killer::ray) return newest_busy_worker(occupants);
   if (domain.killer == Killer::kubelet) return first_evicted(domain, forecast, occupants, since);
   // Libraries are often cached at another cgroup's expense. What is surely this domain's is what

@@ -1,123 +1,147 @@
 #include "agent/analysis/jobs/job_ledger.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace oomcast {
 namespace {
 
-// A kill can be reported a few samples after its job has ended.
 constexpr int64_t kLateKillNs = 30'000'000'000;
 constexpr int64_t kLongestPauseNs = 86'400'000'000'000;
 
-// The parts of a Slurm job are those between which none of its processes was watched.
-void add_earlier_part(JobRecord& record, JobRecord earlier) {
-  if (std::tie(earlier.verdict, earlier.peak) > std::tie(record.verdict, record.peak))
-    std::swap(record, earlier);  // the worse part names the job and its cause
-  record.began_unix_ns = std::min(record.began_unix_ns, earlier.began_unix_ns);
-  record.ended_unix_ns = std::max(record.ended_unix_ns, earlier.ended_unix_ns);
-  record.peak = std::max(record.peak, earlier.peak);
-  record.summed_rss = std::max(record.summed_rss, earlier.summed_rss);
-  if (record.ask_for) record.ask_for = std::max(record.ask_for, earlier.ask_for);
+std::map<Workload, JobView> split_by_job(const JobView& everyone) {
+  const DomainProcesses& all = everyone.processes;
+  std::map<Workload, JobView> views;
+  const auto view_of = [&](const Workload& workload) -> JobView& {
+    const auto [entry, is_new] = views.try_emplace(job_of(workload));
+    if (is_new) entry->second.processes = all.without_processes(true);
+    return entry->second;
+  };
+  const Workload* last = nullptr;
+  JobView* view = nullptr;
+  for (const Member& member : all.members) {
+    const Workload& workload = member.state->identity.workload;
+    if (last == nullptr || workload != *last) view = &view_of(workload);
+    last = &workload;
+    view->processes.members.push_back(member);
+  }
+  for (const EndedMember& ended : all.ended)
+    view_of(ended.identity->workload).processes.ended.push_back(ended);
+  for (const Domain* domain : everyone.domains) {
+    for (const Workload& workload : domain->assessment()->workloads) {
+      auto& domains = view_of(workload).domains;
+      if (domains.empty() || domains.back() != domain) domains.push_back(domain);
+    }
+  }
+  return views;
 }
 
-// Another job can take over the name between two samples, or while the agent is away.
-bool is_same_job(const JobRecord& record, const JobView& now, bool agent_was_away) {
-  const auto has_its_user = [&](auto* process) { return process->sample.uid == record.uid; };
-  return now.processes.front()->sample.key.start_ns == record.oldest_start_ns ||
-         (!agent_was_away && std::ranges::any_of(now.processes, has_its_user));
+// Another job can take over the name between two samples.
+bool goes_on(const Job& job, const JobView& now) {
+  const auto& members = now.processes.members;
+  return std::ranges::any_of(members, [&](const Member& member) {
+    const ProcessSample& process = member.state->sample;
+    return process.key.start_ns == job.measured().oldest_start_ns ||
+           process.uid == job.measured().uid;
+  });
+}
+
+JobRecord record_of(const Job& job) {
+  const JobSummary summary = judge_job(job.facts());
+  return static_cast<const JobRecord&>(summary);
 }
 
 }  // namespace
 
 JobLedger::JobLedger(SavedJobs saved, size_t most_finished)
-    : most_finished_(most_finished), finished_(std::move(saved.finished)) {
+    : most_finished_(most_finished),
+      finished_(std::move(saved.finished)),
+      restored_(std::move(saved.running)) {
   if (finished_.size() > most_finished_)
     finished_.erase(finished_.begin(), finished_.end() - static_cast<int64_t>(most_finished_));
-  for (const JobRecord& record : saved.running) running_.emplace(job_of(record.workload), record);
 }
 
 std::vector<JobRecord> JobLedger::running() const {
-  std::vector<JobRecord> records;
-  records.reserve(running_.size());
-  for (const auto& [job, account] : running_) records.push_back(account.record());
+  std::vector<JobRecord> records = restored_;
+  for (const auto& [name, job] : running_) records.push_back(record_of(job));
   return records;
 }
 
-void JobLedger::finish(JobRecord record) {
-  const auto earlier = std::ranges::find_if(finished_, [&](const JobRecord& old) {
-    return !record.workload.hpc_job.empty() && old.workload.hpc_job == record.workload.hpc_job &&
-           old.limit_id == record.limit_id && old.uid == record.uid &&
-           record.began_unix_ns - old.ended_unix_ns < kLongestPauseNs;
+void JobLedger::list_as_finished(const JobRecord& record) {
+  std::erase_if(finished_, [&](const JobRecord& old) {
+    return old.began_unix_ns == record.began_unix_ns &&
+           job_of(old.workload) == job_of(record.workload);
   });
-  if (earlier != finished_.end()) {
-    add_earlier_part(record, std::move(*earlier));
-    finished_.erase(earlier);
-  }
   if (finished_.size() == most_finished_) finished_.erase(finished_.begin());
-  finished_.push_back(std::move(record));
+  finished_.push_back(record);
+  ++changes_;
 }
 
-bool JobLedger::add_kills(const NodeState& state) {
-  bool changed = false;
-  for (const KillReport& kill : state.new_reports) {
-    // A victim that lived between two samples has no workload, but the limit may be one job's.
-    const auto is_in = [&](const JobRecord& record) {
-      return std::ranges::any_of(kill.victims, [&](const ProcessState& victim) {
-        const Workload& workload = victim.identity.workload;
-        if (!workload.name.empty()) return job_of(workload) == job_of(record.workload);
-        return record.peak_from_cgroup && kill.domain && kill.domain->sample.id == record.limit_id;
-      });
-    };
-    bool found = false;
-    for (auto& [job, account] : running_) {
-      if (!is_in(account.record())) continue;
-      account.add_kill(kill);
-      found = true;
-    }
-    for (auto late = finished_.rbegin();
-         !found && late != finished_.rend() && state.unix_ns - late->ended_unix_ns < kLateKillNs;
-         ++late) {
-      found = is_in(*late);
-      if (found) note_kill(*late, kill);
-      changed = changed || found;
+// The parts of a Slurm job are those between which none of its processes was watched. Whether a job
+// grows is seen afresh after a restart of the agent.
+void JobLedger::join_earlier_part(Job& job) {
+  const JobRecord& now = job.measured();
+  const auto restored = std::ranges::find_if(restored_, [&](const JobRecord& old) {
+    return old.oldest_start_ns == now.oldest_start_ns &&
+           job_of(old.workload) == job_of(now.workload);
+  });
+  if (restored != restored_.end()) {
+    if (restored->verdict == JobVerdict::growing) restored->verdict = JobVerdict::healthy;
+    job.continue_from(*restored);
+    restored_.erase(restored);
+    return;
+  }
+  for (const auto* list : {&finished_, &restored_}) {
+    for (const JobRecord& old : *list) {
+      if (!now.workload.hpc_job.empty() && old.workload.hpc_job == now.workload.hpc_job &&
+          old.limit_id == now.limit_id && old.uid == now.uid &&
+          now.began_unix_ns - old.ended_unix_ns < kLongestPauseNs)
+        job.continue_from(old);
     }
   }
-  return changed;
 }
 
-bool JobLedger::add(const Snapshot& snapshot, const NodeState& state) {
-  std::map<Workload, JobView> views;
-  const Workload* last = nullptr;
-  JobView* view = nullptr;
-  for (const ProcessState& process : state.processes) {
-    const Workload& workload = process.identity.workload;
-    if (last == nullptr || workload != *last) view = &views[job_of(workload)];
-    last = &workload;
-    view->processes.push_back(&process);
+void JobLedger::add_kill(const KillReport& kill, const SharedAssessment& basis) {
+  bool found = false;
+  for (auto& [name, job] : running_) {
+    if (!job.is_victim_of(kill)) continue;
+    job.add_kill(kill, basis);
+    found = true;
   }
-  for (const DomainState& domain : state.domains) {
-    for (const Workload& workload : domain.workloads) {
-      const auto in = views.find(job_of(workload));
-      if (in == views.end()) continue;
-      auto& domains = in->second.domains;
-      if (domains.empty() || domains.back() != &domain) domains.push_back(&domain);
-    }
+  for (auto job = just_ended_.rbegin(); !found && job != just_ended_.rend(); ++job) {
+    if (!job->is_victim_of(kill)) continue;
+    job->add_kill(kill, basis);
+    list_as_finished(record_of(*job));
+    found = true;
   }
+}
 
-  bool changed = add_kills(state);
-  for (auto job = running_.begin(); job != running_.end();) {
-    const auto now = views.find(job->first);
-    if (now != views.end() && is_same_job(job->second.record(), now->second, restored_)) {
-      ++job;
+void JobLedger::add(const Snapshot& snapshot, const JobView& everyone, Inspections& inspections) {
+  while (!just_ended_.empty() &&
+         snapshot.unix_ns - just_ended_.front().measured().ended_unix_ns > kLateKillNs)
+    just_ended_.pop_front();
+  const std::map<Workload, JobView> views = split_by_job(everyone);
+  for (auto entry = running_.begin(); entry != running_.end();) {
+    Job& job = entry->second;
+    const auto now = views.find(entry->first);
+    if (now != views.end() && goes_on(job, now->second)) {
+      ++entry;
       continue;
     }
-    finish(job->second.record());
-    job = running_.erase(job);
-    changed = true;
+    // Its last processes can have peaked since the sample before.
+    if (now != views.end() && now->second.processes.members.empty())
+      job.add(snapshot, now->second, inspections);
+    list_as_finished(record_of(job));
+    just_ended_.push_back(std::move(job));
+    entry = running_.erase(entry);
   }
-  restored_ = false;
-  for (const auto& [job, seen] : views) running_[job].add(snapshot, seen);
-  return changed;
+  for (const auto& [name, view] : views) {
+    if (view.processes.members.empty()) continue;
+    const auto [entry, is_new] = running_.try_emplace(name);
+    entry->second.add(snapshot, view, inspections);
+    if (is_new) join_earlier_part(entry->second);
+  }
+  for (const JobRecord& record : std::exchange(restored_, {})) list_as_finished(record);
 }
 
 }  // namespace oomcast

@@ -1,7 +1,7 @@
 // Follows every job of a node to its end, and keeps a record of the newest ones.
 #pragma once
 
-#include "agent/analysis/jobs/job_account.h"
+#include "agent/analysis/jobs/job.h"
 
 namespace oomcast {
 
@@ -9,20 +9,25 @@ class JobLedger {
  public:
   JobLedger(SavedJobs saved, size_t most_finished);
 
-  // Returns whether the list of finished jobs has changed.
-  bool add(const Snapshot& snapshot, const NodeState& state);
+  // `everyone` is all that is watched. Call add_kill() first.
+  void add(const Snapshot& snapshot, const JobView& everyone, Inspections& inspections);
+  void add_kill(const KillReport& kill, const SharedAssessment& basis);
 
+  // Rises whenever the list of finished jobs changes.
+  [[nodiscard]] int64_t changes() const { return changes_; }
   [[nodiscard]] const std::vector<JobRecord>& finished() const { return finished_; }
   [[nodiscard]] std::vector<JobRecord> running() const;
 
  private:
-  bool add_kills(const NodeState& state);
-  void finish(JobRecord record);
+  void join_earlier_part(Job& job);
+  void list_as_finished(const JobRecord& record);
 
   size_t most_finished_;
+  int64_t changes_ = 0;
   std::vector<JobRecord> finished_;
-  std::map<Workload, JobAccount> running_;  // by what the job's workloads have in common
-  bool restored_ = true;                    // until the first sample
+  std::vector<JobRecord> restored_;  // were running when the agent stopped; until the first sample
+  std::map<Workload, Job> running_;  // by job_of()
+  std::deque<Job> just_ended_;       // a kill can be reported a few samples after its job has ended
 };
 
 }  // namespace oomcast

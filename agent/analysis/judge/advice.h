@@ -1,22 +1,20 @@
-// Decides which evidence and which remedies apply to a diagnosis.
+// Decides which evidence, which remedies and which limit apply to a domain.
 #pragma once
 
-#include "agent/analysis/findings/attribution.h"
+#include "agent/analysis/judge/assessment.h"
+#include "agent/model/job_record.h"
 
 namespace oomcast {
 
-struct AdviceInput {
-  const DiagnosisInput& diagnosed;
-  DomainPoints window;
-  const Attribution& attribution;
-  bool had_loader = false;  // a job in the domain has had DataLoader workers
-};
+// A limit that holds a job with this peak, its code in the page cache, and a run that differs a
+// little.
+double limit_for_peak(double peak);
 
-// Sets the evidence, the remedies and, where the figures allow, the limit and workers that fit.
-void advise(const AdviceInput& input, Diagnosis& diagnosis);
+// `verdict` is empty while the job runs. No limit is advised that would not hold `job_peak`.
+DomainState conclude(const Assessment& known, std::optional<JobVerdict> verdict = std::nullopt,
+                     double job_peak = 0);
 
-// Adds the Python line that explains the cause. Where the garbage collector's state is known, it
-// replaces the guess that the collector is disabled.
-void advise_from_stacks(const Blame& blame, Diagnosis& diagnosis);
+// Whether the growth is in the job, and nothing shows where it would end.
+bool grows_without_end(const Assessment& known);
 
 }  // namespace oomcast

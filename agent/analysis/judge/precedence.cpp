@@ -6,17 +6,17 @@
 namespace oomcast {
 namespace {
 
-double headroom(const DomainState& domain) {
+double headroom(const DomainGrowth& domain) {
   return static_cast<double>(domain.sample.headroom());
 }
 
-bool share_a_workload(const DomainState& a, const DomainState& b) {
+bool share_a_workload(const auto& a, const auto& b) {
   return std::ranges::find_first_of(a.workloads, b.workloads) != a.workloads.end();
 }
 
 // Whether what `inner` is charged for also fills `outer`. Pages in /dev/shm are charged to the
 // cgroup that wrote them.
-bool is_inside(const DomainState& inner, const DomainState& outer) {
+bool is_inside(const DomainGrowth& inner, const DomainGrowth& outer) {
   const auto& [small, large] = std::tie(inner.sample, outer.sample);
   if (&inner == &outer || small.advisory || large.advisory) return false;
   if (small.kind == DomainKind::job || small.kind == DomainKind::numa)
@@ -28,16 +28,16 @@ bool is_inside(const DomainState& inner, const DomainState& outer) {
 }
 
 // What an inner limit is known to add to `outer`, in bytes a second.
-double rate_within(const DomainState& inner, const DomainState& outer) {
-  const bool counts = outer.sample.kind != DomainKind::shm || inner.diagnosis.growth.shmem > 0;
-  return counts ? std::max(inner.forecast.bytes_per_second, 0.0) : 0;
+double rate_within(const DomainGrowth& inner, const DomainGrowth& outer) {
+  const bool counts = outer.sample.is().memory || inner.findings.growth.shmem > 0;
+  return counts ? std::max(inner.bytes_per_second, 0.0) : 0;
 }
 
 }  // namespace
 
-bool is_shielded(const DomainState& outer, const std::vector<DomainState>& domains) {
-  std::vector<const DomainState*> tighter;
-  for (const DomainState& inner : domains) {
+bool is_shielded(const DomainGrowth& outer, const std::vector<DomainGrowth>& domains) {
+  std::vector<const DomainGrowth*> tighter;
+  for (const DomainGrowth& inner : domains) {
     // A pod and its container, or a job and its step, often have one limit: either may be what
     // kills.
     const bool alike = inner.sample.capacity() == outer.sample.capacity();
@@ -49,7 +49,7 @@ bool is_shielded(const DomainState& outer, const std::vector<DomainState>& domai
   double room = 0;
   double all_room = 0;
   std::set<Workload> held;
-  for (const DomainState* inner : tighter) {
+  for (const DomainGrowth* inner : tighter) {
     const auto holds_it = [&](auto* other) { return is_inside(*inner, *other); };
     if (std::ranges::any_of(tighter, holds_it)) continue;
     all_room += headroom(*inner);
@@ -59,21 +59,28 @@ bool is_shielded(const DomainState& outer, const std::vector<DomainState>& domai
     room += headroom(*inner);
   }
   // A job that is starting has no trend of its own yet, though the host has.
-  const bool by_jobs = is_within_jobs(outer.diagnosis.cause);
+  const bool by_jobs = is_within_jobs(outer.findings.cause);
   if (by_jobs && !held.empty() && held.size() == outer.workloads.size() &&
       all_room < headroom(outer))
     return true;
-  return rate > 0.7 * outer.forecast.bytes_per_second && room < headroom(outer);
+  return rate > 0.7 * outer.bytes_per_second && room < headroom(outer);
 }
 
-void mark_first_to_run_out(std::vector<DomainState>& domains) {
-  for (DomainState& domain : domains) {
-    const auto& kill = domain.forecast.kill;
-    domain.first = kill && std::ranges::none_of(domains, [&](const DomainState& other) {
-                     return other.forecast.kill && other.forecast.kill->seconds < kill->seconds &&
-                            share_a_workload(domain, other);
-                   });
-  }
+bool runs_out_first(const DomainState& domain, const std::vector<DomainState>& domains) {
+  const auto& kill = domain.forecast.kill;
+  return kill && std::ranges::none_of(domains, [&](const DomainState& other) {
+           return other.forecast.kill && other.forecast.kill->seconds < kill->seconds &&
+                  share_a_workload(domain, other);
+         });
+}
+
+bool repeats_outer_limit(const DomainState& domain, const std::vector<DomainState>& domains) {
+  const DomainSample& inner = domain.sample;
+  return !inner.cgroup.empty() && std::ranges::any_of(domains, [&](const DomainState& wider) {
+    const DomainSample& outer = wider.sample;
+    return outer.kind == inner.kind && outer.limit == inner.limit && outer.cgroup != inner.cgroup &&
+           is_within(inner.cgroup, outer.cgroup) && wider.workloads == domain.workloads;
+  });
 }
 
 }  // namespace oomcast

@@ -7,9 +7,6 @@
 namespace oomcast {
 namespace {
 
-// A job's last samples show it shutting down, and say little of how it ran.
-constexpr size_t kShutdownSamples = 3;
-constexpr double kNearPeak = 0.9;
 constexpr size_t kListedInReport = 64;  // a kill report lists no more processes than this
 
 void merge(UsageRow& into, const UsageRow& later) {
@@ -105,7 +102,7 @@ void DomainSummarizer::add(double now, const DomainState& domain,
   sample_ = domain.sample;
   const auto used = static_cast<double>(sample_.used());
   UsageRow row{.t = now - began_,
-               .used = used,
+               .used = std::max(used, domain.high),
                .low = used,
                .capacity = static_cast<double>(sample_.capacity()),
                .forecast = domain.forecast.kill,
@@ -123,7 +120,7 @@ void DomainSummarizer::add(double now, const DomainState& domain,
     assign_slot(process);
     rss += static_cast<double>(process.sample.memory.rss());
   }
-  if (sample_.kind != DomainKind::shm) {
+  if (sample_.is().memory) {
     row.rss = rss;
     row.page_cache = static_cast<double>(sample_.page_cache);
   }
@@ -131,8 +128,7 @@ void DomainSummarizer::add(double now, const DomainState& domain,
                 [&](const auto& assignment) { return assignment.second.sample + 1 < samples_; });
   forget_small_slots();
   add_row(row, domain.forecast.alarm);
-  alarmed_ = alarmed_ || domain.forecast.alarm;
-  keep_candidates(row, domain);
+  judge_.add(row.t, interval_, domain);
 }
 
 void DomainSummarizer::add_row(UsageRow row, bool alarm) {
@@ -153,37 +149,6 @@ void DomainSummarizer::add_row(UsageRow row, bool alarm) {
   }
   put(summary_.rows, samples_++ / summary_.samples_per_row, row);
   last_ = row;
-}
-
-bool DomainSummarizer::is_warning_recent() const {
-  return warned_ && samples_ - warned_at_sample_ <= kShutdownSamples;
-}
-
-// A job dies of a full /dev/shm before a sample shows it full. The only sign is that the job ends
-// when its forecast is due.
-bool DomainSummarizer::shm_was_due() const {
-  if (sample_.kind != DomainKind::shm || !warned_ || !is_warning_recent()) return false;
-  const auto& forecast = warned_->domain.forecast.kill;
-  return forecast && forecast->seconds <= 1.5 * interval_;
-}
-
-void DomainSummarizer::keep_candidates(const UsageRow& row, const DomainState& domain) {
-  if (!full_ && warned_ && shm_was_due() &&
-      domain.workloads.size() < warned_->domain.workloads.size())
-    full_ = warned_;
-  if (row.thrashing) {
-    stuck_ = {row.t, domain};
-  } else if (row.forecast && !domain.forecast.tentative) {
-    warned_ = {row.t, domain};
-    warned_at_sample_ = samples_;
-  } else if (row.used >= kNearPeak * summary_.peak) {
-    unwarned_ = {row.t, domain};
-  }
-  // A full /dev/shm and an exceeded advisory limit cause no kill event.
-  const bool full = sample_.kind == DomainKind::shm ? row.used >= kShmFull * row.capacity
-                                                    : sample_.advisory && row.used >= row.capacity;
-  if (full && !full_)
-    full_ = warned_ && is_warning_recent() ? *warned_ : TimedDomain{row.t, domain};
 }
 
 void DomainSummarizer::assign_slot(const ProcessState& process) {
@@ -238,31 +203,20 @@ void DomainSummarizer::add_kill(double when, const KillReport& report) {
   forget_small_slots();
 }
 
-Outcome DomainSummarizer::outcome() const {
-  if (summary_.kill_count > 0) return Outcome::killed;
-  if (full_ || shm_was_due()) return Outcome::full;
-  if (stuck_) return Outcome::thrashing;
-  if (is_warning_recent()) return Outcome::running_out;
-  return alarmed_ ? Outcome::withdrawn : Outcome::healthy;
-}
-
 std::tuple<Outcome, double> DomainSummarizer::rank() const {
-  if (summary_.kills.empty()) return {outcome(), -summary_.fullest};
+  if (summary_.kills.empty()) return {judge_.outcome().first, -summary_.fullest};
   constexpr double kAfterAnyTime = 1e10;
   const TimedKill& last = summary_.kills.back();
-  return {outcome(), (last.report.domain ? 0 : kAfterAnyTime) - (began_ + last.t)};
+  return {Outcome::killed, (last.report.domain ? 0 : kAfterAnyTime) - (began_ + last.t)};
 }
 
 DomainSummary DomainSummarizer::finish() && {
-  summary_.outcome = outcome();
-  if (!full_ && shm_was_due()) full_ = warned_;
-  if (summary_.outcome == Outcome::killed) {
-    const auto& [t, report] = summary_.kills.front();
-    if (report.domain) summary_.basis = {t, *report.domain};
-  } else if (full_ || stuck_) {
-    summary_.basis = full_ ? full_ : stuck_;
+  if (summary_.kills.empty()) {
+    std::tie(summary_.outcome, summary_.basis) = judge_.outcome();
   } else {
-    summary_.basis = summary_.outcome == Outcome::running_out || !unwarned_ ? warned_ : unwarned_;
+    const auto& [t, report] = summary_.kills.front();
+    summary_.outcome = Outcome::killed;
+    if (report.domain) summary_.basis = {t, *report.domain};
   }
   if (!summary_.rows.empty() && summary_.rows.back().t < last_.t) summary_.rows.push_back(last_);
   std::map<Identity, SlotSummary*> in_order;

@@ -1,10 +1,10 @@
-// Follows one domain through a recording, and decides its outcome.
+// Thins one domain's series over a recording, for its charts.
 #pragma once
 
 #include <map>
 #include <tuple>
 
-#include "agent/model/recording_summary.h"
+#include "agent/analysis/judge/outcome.h"
 
 namespace oomcast {
 
@@ -46,11 +46,7 @@ class DomainSummarizer {
     size_t sample = 0;  // the last that listed the process
   };
 
-  [[nodiscard]] Outcome outcome() const;
   void add_row(UsageRow row, bool alarm);
-  [[nodiscard]] bool is_warning_recent() const;
-  [[nodiscard]] bool shm_was_due() const;
-  void keep_candidates(const UsageRow& row, const DomainState& domain);
   void assign_slot(const ProcessState& process);
   void forget_small_slots();
 
@@ -61,9 +57,7 @@ class DomainSummarizer {
   double interval_ = 0;
   UsageRow last_;
   DomainSample sample_;
-  std::optional<TimedDomain> unwarned_, warned_, stuck_, full_;  // candidates for the basis
-  size_t warned_at_sample_ = 0;
-  bool alarmed_ = false;  // at any sample
+  OutcomeJudge judge_;
   std::map<Identity, SlotSummary, CheapIdentityOrder> slots_;
   std::map<ProcessKey, Assignment> assignments_;
 };

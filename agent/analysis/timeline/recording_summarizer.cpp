@@ -1,6 +1,7 @@
 #include "agent/analysis/timeline/recording_summarizer.h"
 
 #include <algorithm>
+#include <span>
 
 #include "agent/base/units.h"
 
@@ -34,6 +35,10 @@ void RecordingSummarizer::add(const NodeState& state) {
     domains_.try_emplace({sample.kind, sample.cgroup, sample.id}, now_, unix_ns_)
         .first->second.add(now_, domain, state.processes);
   }
+  if (state.own_memory && state.own_memory->sample.limit > 0) {
+    if (!own_memory_) own_memory_.emplace(now_, unix_ns_);
+    own_memory_->add(now_, *state.own_memory, state.processes);
+  }
   std::vector<ProcessKey> ended;
   for (const ProcessState& process : state.ended) {
     ended.push_back(process.sample.key);
@@ -47,17 +52,6 @@ void RecordingSummarizer::add(const NodeState& state) {
   ended_ = std::move(ended);
   for (const KillReport& report : state.new_reports) add_kill(report);
   if (domains_.size() > state.domains.size() + 2 * kMostDomains) forget_ended_domains();
-}
-
-void RecordingSummarizer::add(const Snapshot& snapshot, const NodeState& state) {
-  const bool running = snapshot.next_due_ns > 0;  // only `run` records when a sample is due
-  const bool first = samples_ == 0;
-  const bool appended = !first && ((running && !unfinished_) || state.time_ns < time_ns_);
-  unfinished_ = running;
-  add(state);
-  if (first && running) command_.emplace(now_, unix_ns_);
-  if (appended) command_.reset();
-  if (command_) command_->add(now_, snapshot, state);
 }
 
 void RecordingSummarizer::add_kill(const KillReport& report) {
@@ -80,7 +74,41 @@ void RecordingSummarizer::forget_ended_domains() {
   }
 }
 
-RecordingSummary RecordingSummarizer::finish(bool whole) && {
+void RecordingSummarizer::lead_with(const JobSummary& job, RecordingSummary& all) {
+  all.job = static_cast<const JobRecord&>(job);
+  all.crowded = job.crowded;
+  if (!job.main) return;
+  const bool killed = job.verdict == JobVerdict::killed;
+  auto lead = std::ranges::find_if(all.domains, [&](const DomainSummary& domain) {
+    return !job.main_is_shared && domain.basis && killed != domain.kills.empty() &&
+           is_same_domain(domain.basis->domain.sample, job.main->sample);
+  });
+  if (lead == all.domains.end()) {
+    if (killed || !own_memory_) return;
+    lead = all.domains.insert(lead, std::move(*own_memory_).finish());
+    lead->job_only = true;
+    ++all.domain_count;
+  }
+  lead->outcome = outcome_of(job, lead->outcome);
+  if (lead->outcome > Outcome::thrashing)
+    lead->basis = {std::min(job.main_time - (to_seconds(job.state.time_ns) - job.seconds),
+                            lead->rows.back().t),
+                   *job.main};
+  if (lead->job_only || (job.peak_from_cgroup && job.main->sample.id == job.limit_id)) {
+    lead->fullest *= job.peak / std::max(lead->peak, 1.0);
+    lead->peak = job.peak;
+  }
+  std::rotate(all.domains.begin(), lead, lead + 1);
+  for (DomainSummary& other : std::span(all.domains).subspan(1)) {
+    for (const DomainState& judged : job.state.domains) {
+      if (other.outcome >= Outcome::withdrawn && other.basis &&
+          is_same_domain(judged.sample, other.basis->domain.sample))
+        other.basis->domain = judged;
+    }
+  }
+}
+
+RecordingSummary RecordingSummarizer::finish(bool whole, const std::optional<JobSummary>& job) && {
   RecordingSummary all{.recorded = true, .health = health_, .samples = samples_};
   all.domain_count = domains_.size() + forgotten_;
   std::multimap<std::tuple<Outcome, double>, DomainSummarizer*> ranked;
@@ -88,9 +116,9 @@ RecordingSummary RecordingSummarizer::finish(bool whole) && {
   for (const auto& [rank, domain] : ranked) {
     if (all.domains.size() < kMostDomains) all.domains.push_back(std::move(*domain).finish());
   }
-  if (command_) std::move(*command_).lead_with_job(all);
+  if (job) lead_with(*job, all);
   for (DomainSummary& domain : all.domains) {
-    if (!whole || unfinished_) domain.outcome = std::min(domain.outcome, Outcome::incomplete);
+    if (!whole) domain.outcome = std::min(domain.outcome, Outcome::incomplete);
   }
   return all;
 }

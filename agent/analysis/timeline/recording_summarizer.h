@@ -1,7 +1,7 @@
 // Summarizes every domain of a recording, and keeps those with the worst outcomes.
 #pragma once
 
-#include "agent/analysis/jobs/command_summarizer.h"
+#include "agent/analysis/timeline/domain_summarizer.h"
 #include "agent/model/state.h"
 
 namespace oomcast {
@@ -13,19 +13,16 @@ RecordingSummary summarize_kills(std::vector<KillReport> reports);
 class RecordingSummarizer {
  public:
   void add(const NodeState& state);
-  // Also follows the command, if the recording is of one `oomcast run`.
-  void add(const Snapshot& snapshot, const NodeState& state);
   void add_kill(const KillReport& report);
 
-  // Whether the last sample is of a command that had not ended.
-  [[nodiscard]] bool is_unfinished() const { return unfinished_; }
-
-  // Unless the recording is `whole`, no domain counts as having had room.
-  RecordingSummary finish(bool whole = true) &&;
+  // Unless the recording is `whole`, no domain counts as having had room. If it is of one command,
+  // the limit that decided that `job`'s verdict comes first.
+  RecordingSummary finish(bool whole = true, const std::optional<JobSummary>& job = {}) &&;
 
  private:
   void advance_clock(const NodeState& state);
   void forget_ended_domains();
+  void lead_with(const JobSummary& job, RecordingSummary& all);
 
   int64_t samples_ = 0;
   double now_ = 0;  // seconds that only go forward, across reboots too
@@ -35,8 +32,7 @@ class RecordingSummarizer {
   std::vector<ProcessKey> ended_;  // sorted
   std::map<std::tuple<DomainKind, std::string, uint64_t>, DomainSummarizer> domains_;
   size_t forgotten_ = 0;
-  std::optional<CommandSummarizer> command_;
-  bool unfinished_ = false;
+  std::optional<DomainSummarizer> own_memory_;
 };
 
 }  // namespace oomcast

@@ -1,4 +1,4 @@
-// Whose growth the growth of each process is reported as.
+// Sorts processes into main ones, workers and helpers, which the causes of growth are named after.
 #pragma once
 
 #include <span>

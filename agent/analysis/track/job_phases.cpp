@@ -7,6 +7,20 @@
 
 namespace oomcast {
 
+// A script that runs one program after another stays, so its own life does not show the runs.
+bool JobPhases::largest_has_ended(const DomainSample& domain, const DomainProcesses& processes) {
+  const auto before = std::exchange(largest_, std::nullopt);
+  bool lives = !before;
+  for (const Member& member : processes.members) {
+    const ProcessSample& process = member.state->sample;
+    lives = lives || process.key == before;
+    if (member.duty == Duty::main && domain.is().memory &&
+        process.memory.anon > std::max(domain.used() / 2, kLeastRunBytes))
+      largest_ = process.key;
+  }
+  return !lives;
+}
+
 JobPhases::Phase JobPhases::update(const DomainSample& domain, const DomainProcesses& processes) {
   const auto has = [&](Role role) {
     return std::ranges::any_of(processes.members, [&](const Member& member) {
@@ -28,16 +42,17 @@ JobPhases::Phase JobPhases::update(const DomainSample& domain, const DomainProce
     if (has_trainers && member.state->identity.role != Role::trainer) continue;
     leaders_[member.state->sample.key] = own;
     one_runs = one_runs || !member.track->is_importing();
-    if (member.track->is_importing() && one_runs && domain.kind != DomainKind::shm)
+    if (member.track->is_importing() && one_runs && domain.is().memory)
       loaded_ += own - (known ? known.mapped() : 0);
   }
-  for (const auto& [key, own] : before) loaded_ -= domain.kind != DomainKind::shm ? own : 0;
+  for (const auto& [key, own] : before) loaded_ -= domain.is().memory ? own : 0;
 
   const bool had_leaders = std::exchange(had_leaders_, had_leaders_ || !leaders_.empty());
-  if (domain.kind == DomainKind::host) return Phase::running;  // jobs come and go there
+  if (domain.is().whole_node && !processes.are_one_job) return Phase::running;
+  const bool run_ended = largest_has_ended(domain, processes);
   if (leaders_.empty()) return had_leaders ? Phase::ended : Phase::running;
   if (may_import && !one_runs) return Phase::importing;
-  return had_leaders && !continues ? Phase::new_job : Phase::running;
+  return run_ended || (had_leaders && !continues) ? Phase::new_job : Phase::running;
 }
 
 }  // namespace oomcast

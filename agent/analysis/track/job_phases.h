@@ -7,6 +7,9 @@
 
 namespace oomcast {
 
+// A program without PyTorch must hold this much to be a run, which shells and small tools do not.
+inline constexpr int64_t kLeastRunBytes = int64_t{16} << 20;
+
 class JobPhases {
  public:
   enum class Phase : uint8_t {
@@ -25,6 +28,9 @@ class JobPhases {
   [[nodiscard]] double loaded() const { return loaded_; }
 
  private:
+  bool largest_has_ended(const DomainSample& domain, const DomainProcesses& processes);
+
+  std::optional<ProcessKey> largest_;  // a main process that holds most of the domain
   // The trainers, or without any the main processes, with their own memory.
   std::map<ProcessKey, double> leaders_;
   double loaded_;

@@ -77,10 +77,58 @@ DomainPoint with_summed_rss(DomainPoint point, const DomainProcesses& processes)
 
 }  // namespace
 
-DomainPoint measure(double t, const DomainSample& sample, const DomainProcesses& processes,
-                    double loaded) {
+double highest_use(const DomainSample& before, const DomainSample& now,
+                   const DomainProcesses& processes) {
+  const auto used = static_cast<double>(now.used());
+  if (!now.is().memory || now.sums_rss) return used;
+  const bool marked = before.highest_charge > 0 && now.highest_charge > before.highest_charge;
+  double likely = used;
+  double possible = std::max(used, static_cast<double>(before.used()));
+  const auto count = [&](const HiddenPeak& peak, int64_t base) {
+    possible += peak.bytes;
+    if (peak.unexplained <= (marked ? 0 : 2 * processes.huge_page_bytes))
+      likely = std::max(likely, static_cast<double>(base) + peak.bytes);
+  };
+  for (const Member& member : processes.members) count(member.track->hidden_peak(), now.used());
+  for (const EndedMember& ended : processes.ended) count(ended.last_peak, before.used());
+  if (now.highest_charge == 0) return likely;
+
+  // The cgroup's mark includes page cache, and a file may have come and gone. So beside much cache
+  // it counts only as far as the processes' own marks allow.
+  const auto mark = static_cast<double>(now.highest_charge + now.swap);
+  const auto cache = static_cast<double>(std::max(before.page_cache, now.page_cache));
+  if (marked)
+    likely = std::max(likely,
+                      10 * cache < mark - used ? mark - cache : std::min(mark - cache, possible));
+  return std::max(used, std::min(likely, mark));
+}
+
+DomainSample use_of_tree(std::span<const ProcessSample* const> processes) {
+  DomainSample tree;
+  for (const ProcessSample* process : processes) {
+    const ProcessMemory& memory = process->memory;
+    const int64_t anon = memory.anon + memory.swap;
+    const int64_t inherited = process->facts.forked ? process->inherited.value_or(0) : 0;
+    tree.anon += anon - std::clamp<int64_t>(inherited - process->cow_copied.value_or(0), 0, anon);
+    tree.shmem = std::max(tree.shmem, memory.shmem);
+    tree.kernel += memory.page_tables;
+  }
+  return tree;
+}
+
+DomainSample use_of_tree(const Snapshot& snapshot) {
+  std::vector<const ProcessSample*> live;
+  for (const ProcessSample& process : snapshot.processes) {
+    if (!process.end_ns) live.push_back(&process);
+  }
+  return use_of_tree(live);
+}
+
+DomainPoint measure(double t, const DomainSample& before, const DomainSample& sample,
+                    const DomainProcesses& processes, double loaded) {
   DomainPoint point{.t = t, .used = static_cast<double>(sample.used())};
-  point.low = point.high = point.used;
+  point.low = point.used;
+  point.high = highest_use(before, sample, processes);
   point.high_t = t;
   point.capacity = static_cast<double>(sample.capacity());
   point.refaulted = static_cast<double>(sample.refaulted);
@@ -91,7 +139,7 @@ DomainPoint measure(double t, const DomainSample& sample, const DomainProcesses&
     point.shmem_kinds = {static_cast<float>(survey->total), static_cast<float>(survey->tensors),
                          static_cast<float>(survey->pinned), static_cast<float>(survey->files)};
   }
-  if (sample.kind == DomainKind::shm) return point;
+  if (!sample.is().memory) return point;
 
   parts.kernel = static_cast<double>(sample.kernel);
   if (sample.sums_rss) return with_summed_rss(point, processes);
@@ -100,7 +148,6 @@ DomainPoint measure(double t, const DomainSample& sample, const DomainProcesses&
     parts.cow += now.cow;
     (member.is_main ? parts.main : parts.workers) += now.own;
     point.children += member.is_main ? 0 : 1;
-    point.high = std::max(point.high, point.used + member.track->unseen_peak());
   }
   for (const Member& neighbour : processes.neighbours) {
     const ProcessMemory& memory = neighbour.state->sample.memory;

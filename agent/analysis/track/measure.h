@@ -6,8 +6,17 @@
 
 namespace oomcast {
 
+// The most that a domain held since its sample `before`, from the kernel's high-water marks.
+double highest_use(const DomainSample& before, const DomainSample& now,
+                   const DomainProcesses& processes);
+
+// What processes hold together, as a domain with no limit. An estimate: it misses shared memory
+// that none of them maps, and a parent's copies.
+DomainSample use_of_tree(std::span<const ProcessSample* const> processes);
+DomainSample use_of_tree(const Snapshot& snapshot);
+
 // `loaded` is Averages::loaded.
-DomainPoint measure(double t, const DomainSample& sample, const DomainProcesses& processes,
-                    double loaded);
+DomainPoint measure(double t, const DomainSample& before, const DomainSample& sample,
+                    const DomainProcesses& processes, double loaded);
 
 }  // namespace oomcast

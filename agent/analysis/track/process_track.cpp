@@ -9,14 +9,6 @@
 
 namespace oomcast {
 
-int64_t peak_between_samples(int64_t max_rss_before, int64_t minor_faults_before,
-                             const ProcessSample& now) {
-  constexpr int64_t kPage = 4096;
-  const int64_t peak =
-      now.memory.max_rss > max_rss_before ? now.memory.max_rss - now.memory.rss() : 0;
-  return 2 * (now.minor_faults - minor_faults_before) * kPage >= peak ? peak : 0;
-}
-
 ProcessTrack::ProcessTrack(const SavedProcessHistory& saved, int32_t pid)
     : inherited_(saved.inherited),
       least_anon_(saved.inherited),
@@ -40,7 +32,7 @@ SavedProcessHistory ProcessTrack::saved() const {
   return saved;
 }
 
-void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed) {
+void ProcessTrack::add(double t, double before, const ProcessSample& sample, bool copies_freed) {
   const ProcessMemory& memory = sample.memory;
   const int64_t anon = memory.anon + memory.swap;
   // The probes count afresh after an agent restart.
@@ -49,7 +41,9 @@ void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed)
   counted_ = counted;
   follow_inherited(sample);
   if (copies_freed) copied_ = 0;
-  unseen_peak_ = history_.empty() ? 0 : peak_between_samples(max_rss_, minor_faults_, sample);
+  const bool is_peak_recent = !history_.empty() || to_seconds(sample.key.start_ns) > before;
+  hidden_peak_ = is_peak_recent ? peak_above(memory, sample) : HiddenPeak();
+  memory_ = memory;
   minor_faults_ = sample.minor_faults;
   follow_imports(t, sample);
   follow_buffers(t, sample.buffers);
@@ -65,6 +59,22 @@ void ProcessTrack::add(double t, const ProcessSample& sample, bool copies_freed)
                  .threads = static_cast<float>(sample.threads),
                  .open_files = static_cast<float>(sample.open_files.value_or(0))});
   if (t >= refit_at_) fit_rss_trend(sample.key.pid);
+}
+
+HiddenPeak ProcessTrack::peak_above(const ProcessMemory& size, const ProcessSample& sample) const {
+  constexpr int64_t kPage = 4096;
+  if (sample.memory.max_rss <= max_rss_) return {};
+  const int64_t top = sample.memory.max_rss - std::max(memory_.file, sample.memory.file);
+  const int64_t rise = top - memory_.anon - memory_.shmem;
+  const int64_t faulted = (sample.minor_faults - minor_faults_) * kPage;
+  return {static_cast<double>(std::max<int64_t>(top - size.anon - size.shmem, 0)),
+          static_cast<double>(2 * faulted >= rise ? 0 : rise - faulted)};
+}
+
+// Its earlier size is not known just after a restart, or for a fork that no sample saw.
+HiddenPeak ProcessTrack::last_peak(const ProcessSample& ended) const {
+  const bool is_known = memory_.max_rss > 0 || (history_.empty() && !ended.facts.forked);
+  return is_known ? peak_above(memory_, ended) : HiddenPeak();
 }
 
 // mimalloc, jemalloc and tcmalloc give free pages back, and in a fork those are inherited pages. So

@@ -34,10 +34,13 @@ struct CountChange {
   [[nodiscard]] int32_t rise() const { return now - before; }
 };
 
-// A new MaxRSS record shows a peak that came and went between two samples. It counts only if page
-// faults account for it: a mapped file, which is reclaimable, comes in 16 or more pages a fault.
-int64_t peak_between_samples(int64_t max_rss_before, int64_t minor_faults_before,
-                             const ProcessSample& now);
+// How far a process rose above its present size since the sample before, as a new MaxRSS shows.
+struct HiddenPeak {
+  double bytes = 0;
+  // The part of the rise that its page faults do not account for. Huge pages leave such a part, and
+  // so does a mapped file, which is reclaimable and comes in 16 or more pages a fault.
+  double unexplained = 0;
+};
 
 class ProcessTrack {
  public:
@@ -47,7 +50,8 @@ class ProcessTrack {
 
   // `copies_freed`: it shares no pages with a child, or one has just ended. Either way the
   // originals of the pages that it copied are gone, so those copies no longer add anything.
-  void add(double t, const ProcessSample& sample, bool copies_freed);
+  // `before` is the time of the last snapshot.
+  void add(double t, double before, const ProcessSample& sample, bool copies_freed);
 
   [[nodiscard]] const ProcessPoint& now() const { return history_.points().back(); }
 
@@ -66,8 +70,10 @@ class ProcessTrack {
   // How fast its fixed buffers have filled since they were first seen, in bytes a second.
   [[nodiscard]] double fill_rate() const { return fill_rate_; }
 
-  // How far above its present RSS it rose since the sample before, file pages apart.
-  [[nodiscard]] double unseen_peak() const { return static_cast<double>(unseen_peak_); }
+  [[nodiscard]] HiddenPeak hidden_peak() const { return hidden_peak_; }
+
+  // For a process that has ended, the rise above its size at the last sample.
+  [[nodiscard]] HiddenPeak last_peak(const ProcessSample& ended) const;
 
   // Whether it took major faults since the sample before.
   [[nodiscard]] bool is_reading_files() const { return reading_files_; }
@@ -81,6 +87,7 @@ class ProcessTrack {
     int64_t bytes = 0;
   };
 
+  [[nodiscard]] HiddenPeak peak_above(const ProcessMemory& size, const ProcessSample& sample) const;
   void follow_inherited(const ProcessSample& sample);
   void follow_imports(double t, const ProcessSample& sample);
   void follow_buffers(double t, const std::optional<Buffers>& buffers);
@@ -92,7 +99,8 @@ class ProcessTrack {
   int64_t counted_ = 0;
   int64_t copied_ = 0;
   int64_t max_rss_ = 0;
-  int64_t unseen_peak_ = 0;
+  ProcessMemory memory_;
+  HiddenPeak hidden_peak_;
   int64_t major_faults_ = 0;
   int64_t minor_faults_ = 0;
   bool reading_files_ = false;
@@ -104,7 +112,7 @@ class ProcessTrack {
   double refit_at_ = 0;
 };
 
-// Whose growth a process's growth is reported as. analysis/track/duties.h has the rules.
+// The group that a process's growth is put down to. duties.h has the rules.
 enum class Duty : uint8_t { main, worker, helper };
 
 // A live process as the analysis of a domain sees it.
@@ -115,11 +123,25 @@ struct Member {
   Duty duty = Duty::main;
 };
 
+struct EndedMember {
+  const ProcessSample* sample = nullptr;
+  const Identity* identity = nullptr;
+  HiddenPeak last_peak;
+};
+
 // Who is in a domain at one sample.
 struct DomainProcesses {
   std::vector<Member> members;
   std::vector<Member> neighbours;      // the largest unwatched processes
   std::optional<double> seconds_left;  // until the time limit of the last of their jobs
+  std::vector<EndedMember> ended;      // since the sample before
+  double huge_page_bytes = 0;          // that the whole host has taken since then
+  double node_bytes = 0;               // the node's memory; 0 if unknown
+  bool are_one_job = false;            // the domain is one job's own memory
+
+  [[nodiscard]] DomainProcesses without_processes(bool one_job) const {
+    return {.huge_page_bytes = huge_page_bytes, .node_bytes = node_bytes, .are_one_job = one_job};
+  }
 };
 
 }  // namespace oomcast

@@ -1,8 +1,8 @@
-#include "agent/analysis/jobs/kill_reports.h"
+#include "agent/analysis/kill_reports.h"
 
 #include <algorithm>
 
-#include "agent/analysis/track/statistics.h"
+#include "agent/analysis/judge/advice.h"
 #include "agent/base/units.h"
 
 namespace oomcast {
@@ -37,29 +37,15 @@ std::vector<Moment> moments(DomainPoints points, double kill_t) {
   return history;
 }
 
-void add_context(KillReport& report, double kill_t, const DomainTrack& track,
+void add_context(KillReport& report, double kill_t, const Domain& watched,
                  std::span<const ProcessState> processes) {
-  const DomainSample& domain = track.state().sample;
-  DomainState& last = report.domain.emplace(track.state());
-  // The kill disproves an all-clear.
-  if (last.forecast.outlook == Outlook::fits) last.forecast.outlook = Outlook::unknown;
-  for (Remedy& remedy : last.diagnosis.remedies) {
-    if (remedy.kind == Remedy::Kind::none_needed || remedy.kind == Remedy::Kind::too_early ||
-        remedy.kind == Remedy::Kind::fits_until_end ||
-        (remedy.kind == Remedy::Kind::find_holder &&
-         last.diagnosis.window_seconds < kShortestGrowthSeconds))
-      remedy.kind = Remedy::Kind::find_allocation;
-  }
-  // Most jobs thrash for a moment before the kill. The advice for one that hangs no longer applies.
-  if (last.diagnosis.remedies.size() > 1) {
-    std::erase_if(last.diagnosis.remedies,
-                  [](const Remedy& remedy) { return remedy.kind == Remedy::Kind::raise_limit; });
-    std::erase_if(last.diagnosis.evidence,
-                  [](const Evidence& seen) { return seen.kind == Evidence::Kind::thrashing; });
-  }
+  const DomainSample& domain = watched.track().sample();
+  report.domain =
+      conclude(*watched.assessment(), JobVerdict::killed, static_cast<double>(domain.capacity()));
+  report.domain->first = report.domain->forecast.kill.has_value();
   if (report.limit == 0) report.limit = domain.limit;
-  if (const auto warned = track.alarm_since()) report.warning_seconds = kill_t - *warned;
-  report.history = moments(track.points(), kill_t);
+  if (const auto warned = watched.alarm_since()) report.warning_seconds = kill_t - *warned;
+  report.history = moments(watched.track().points(), kill_t);
 
   std::vector<const ProcessState*> inside;
   for (const ProcessState& process : processes) {
@@ -73,7 +59,7 @@ void add_context(KillReport& report, double kill_t, const DomainTrack& track,
 }  // namespace
 
 void KillReporter::add(const Snapshot& snapshot, const KillEvent& kill, const ProcessState& victim,
-                       const DomainTrack* track, std::span<const ProcessState> processes,
+                       const Domain* domain, std::span<const ProcessState> processes,
                        std::vector<KillReport>& reports) {
   // Ray and earlyoom end one process at a time. The kubelet's runtime has a new one for each
   // signal.
@@ -112,7 +98,7 @@ void KillReporter::add(const Snapshot& snapshot, const KillEvent& kill, const Pr
   report.signal = kill.signal;
   report.sender = kill.sender;
   report.victims = {victim};
-  if (track != nullptr) add_context(report, to_seconds(kill.time_ns), *track, processes);
+  if (domain != nullptr) add_context(report, to_seconds(kill.time_ns), *domain, processes);
   group_.reset();
   if (may_group) group_ = {kill.trigger_tid, kill.time_ns, report};
 }

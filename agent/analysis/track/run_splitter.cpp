@@ -1,4 +1,4 @@
-#include "agent/analysis/jobs/run_splitter.h"
+#include "agent/analysis/track/run_splitter.h"
 
 #include <algorithm>
 #include <limits>
@@ -9,8 +9,6 @@
 namespace oomcast {
 namespace {
 
-// A program without PyTorch must hold this much to be a run, which shells and small tools do not.
-constexpr int64_t kLeastRunBytes = int64_t{16} << 20;
 constexpr size_t kMostEndedRuns = 2048;
 
 bool can_lead_a_run(const ProcessState& process) {
@@ -53,31 +51,32 @@ void merge(RunSpan& run, const RunSpan& later) {
 
 }  // namespace
 
-bool RunSplitter::add(const NodeState& state) {
+bool RunSplitter::add(int64_t time_ns, const DomainProcesses& job) {
   int64_t largest = 0;
   for (const auto& [key, span] : live_) largest = std::max(largest, span.size);
   auto gone = std::exchange(live_, {});
-  for (const ProcessState& process : state.processes) {  // parents come first
+  for (const Member& member : job.members) {  // parents come first
+    const ProcessState& process = *member.state;
     const ProcessSample& sample = process.sample;
     if (const auto parent = live_.find(sample.parent);
         parent != live_.end() && process.identity.role == Role::worker)
       parent->second.has_workers = parent->second.has_workers || sample.facts.worker_handlers;
     auto known = gone.extract(sample.key);
     if (!known && !can_lead_a_run(process)) continue;
-    RunSpan& span = live_[sample.key] = known ? std::move(known.mapped())
-                                              : RunSpan{.key = sample.key,
-                                                        .first_seen_ns = state.time_ns,
-                                                        .began_ns = sample.key.start_ns};
+    RunSpan& span = live_[sample.key] =
+        known
+            ? std::move(known.mapped())
+            : RunSpan{.key = sample.key, .first_seen_ns = time_ns, .began_ns = sample.key.start_ns};
     span.name = name_of_run(process);
     span.size = std::max(span.size, sample.memory.anon);
-    span.last_seen_ns = span.ended_ns = state.time_ns;
+    span.last_seen_ns = span.ended_ns = time_ns;
   }
 
   bool largest_ended = false;
   for (auto& [key, span] : gone) {
     largest_ended = largest_ended || span.size == largest;
-    const auto ended = std::ranges::find(state.ended, key, [](auto& p) { return p.sample.key; });
-    if (ended != state.ended.end()) span.ended_ns = ended->sample.end_ns.value_or(span.ended_ns);
+    const auto ended = std::ranges::find(job.ended, key, [](auto& p) { return p.sample->key; });
+    if (ended != job.ended.end()) span.ended_ns = ended->sample->end_ns.value_or(span.ended_ns);
     ended_.push_back(std::move(span));
   }
   if (ended_.size() > kMostEndedRuns)
@@ -85,10 +84,10 @@ bool RunSplitter::add(const NodeState& state) {
   return largest_ended;
 }
 
-void RunSplitter::note(double peak, const std::shared_ptr<const Standing>& standing) {
+void RunSplitter::note(double peak, const Condition* condition) {
   for (auto& [key, span] : live_) {
     span.peak = std::max(span.peak, peak);
-    if (standing) span.standing = standing;
+    if (condition != nullptr) span.condition = *condition;
   }
 }
 

@@ -5,19 +5,23 @@
 #include <memory>
 #include <vector>
 
-#include "agent/model/state.h"
+#include "agent/analysis/track/job_phases.h"
 
 namespace oomcast {
 
+struct Assessment;
+
 // How a job stood at one sample.
-struct Standing {
-  std::optional<DomainState> domain;
+struct Condition {
+  std::shared_ptr<const Assessment> basis;  // the limit that matters most; null if none is known
   bool growing = false;
+  bool own_memory = false;  // `basis` is of the job's processes, under a limit that others share
+  double bytes_per_second = 0;  // of the job alone
 };
 
 // A process that can be the main one of a run, or a run of several that lived at one time.
 struct RunSpan {
-  ProcessKey key;  // this, `name` and `standing` are of the largest
+  ProcessKey key;  // this, `name` and `condition` are of the largest
   std::string name;
   int64_t size = 0;  // the most anonymous memory
   bool has_workers = false;
@@ -25,17 +29,17 @@ struct RunSpan {
   int64_t last_seen_ns = 0;
   int64_t began_ns = 0;
   int64_t ended_ns = 0;
-  double peak = 0;                           // of the whole job in that time
-  std::shared_ptr<const Standing> standing;  // the last before it began to shut down
+  double peak = 0;      // of the whole job in that time
+  Condition condition;  // the last before it began to shut down
 };
 
 class RunSplitter {
  public:
   // Returns whether the largest main process of the last sample has ended.
-  bool add(const NodeState& state);
+  bool add(int64_t time_ns, const DomainProcesses& job);
 
-  // Applies to the processes of the last sample. `standing` is null while the job shuts down.
-  void note(double peak, const std::shared_ptr<const Standing>& standing);
+  // Applies to the processes of the last sample. `condition` is null while the job shuts down.
+  void note(double peak, const Condition* condition);
 
   // In order of time.
   [[nodiscard]] std::vector<RunSpan> runs() const;

@@ -5,16 +5,16 @@
 #include <span>
 #include <vector>
 
-#include "agent/analysis/domain_track.h"
+#include "agent/analysis/domain.h"
 
 namespace oomcast {
 
 class KillReporter {
  public:
   // Adds a report to `reports`, or a victim to the report of the group kill that it belongs to.
-  // `track` and `processes` are as they stood at the last sample before the kill.
+  // `domain` and `processes` are as they stood at the last sample before the kill.
   void add(const Snapshot& snapshot, const KillEvent& kill, const ProcessState& victim,
-           const DomainTrack* track, std::span<const ProcessState> processes,
+           const Domain* domain, std::span<const ProcessState> processes,
            std::vector<KillReport>& reports);
 
  private:

@@ -1,0 +1,114 @@
+#include "agent/analysis/domain.h"
+
+#include <algorithm>
+#include <set>
+
+#include "agent/analysis/findings/victim.h"
+#include "agent/analysis/judge/thrashing.h"
+#include "agent/base/units.h"
+
+namespace oomcast {
+namespace {
+
+Bounds bounds_of(const DomainSample& sample, const DomainProcesses& processes,
+                 const Censuses& censuses) {
+  if (!sample.is().memory) return {};
+  Bounds bounds;
+  bool reading = false;
+  for (const Member& member : processes.members) {
+    // A parent's copies are bounded by what its children share, which is counted with them.
+    bounds.still_shared += sample.sums_rss ? 0 : member.track->still_shared();
+    reading = reading || member.track->is_reading_files();
+    censuses.add_bounds(member, processes, bounds);
+    if (const auto& buffers = member.state->sample.buffers) {
+      bounds.unfilled += static_cast<double>(buffers->size - buffers->resident);
+      bounds.buffer_size += static_cast<double>(buffers->size);
+      bounds.fill_rate += member.track->fill_rate();
+    }
+  }
+  // Charges are taken in batches, and pages that the job is reading right now cannot be evicted.
+  bounds.reserve =
+      kMiB + (reading ? std::min(static_cast<double>(sample.page_cache) / 2, 7 * kMiB) : 0);
+  return bounds;
+}
+
+// A sidecar or a wrapper that is watched only for its place does not count beside a recognised job.
+std::vector<Workload> workloads_of(const DomainSample& sample, const DomainProcesses& processes) {
+  const auto is_incidental = [](const Member& member) {
+    return member.state->sample.facts.by_placement;
+  };
+  const bool skips =
+      !sample.is().whole_node && !std::ranges::all_of(processes.members, is_incidental);
+  std::set<Workload> workloads;
+  const Workload* last = nullptr;
+  for (const Member& member : processes.members) {
+    if (skips && is_incidental(member)) continue;
+    const Workload& workload = member.state->identity.workload;
+    if (last == nullptr || workload != *last) last = &*workloads.insert(workload).first;
+  }
+  return {workloads.begin(), workloads.end()};
+}
+
+}  // namespace
+
+Domain::Domain(const SavedDomainHistory& saved, const DomainProcesses& processes,
+               Inspections& inspections)
+    : track_(saved, processes),
+      outlook_(saved.alarm_since),
+      investigator_(saved.cause, saved.loader) {
+  project(processes, inspections.censuses);
+  assess(processes, inspections, false);
+  track_.note_estimate(saved.points.back().published);
+}
+
+SavedDomainHistory Domain::saved() const {
+  SavedDomainHistory saved = track_.saved();
+  saved.alarm_since = alarm_since();
+  saved.cause = investigator_.cause();
+  saved.loader = investigator_.has_had_loader();
+  return saved;
+}
+
+void Domain::begin_job(double t) {
+  track_.begin_job(t);
+  projector_ = {};
+  outlook_ = OutlookJudge();
+  investigator_ = Investigator();
+  news_ = {};
+}
+
+void Domain::measure(double t, const DomainSample& sample, const DomainProcesses& processes) {
+  track_.add(t, sample, processes);
+  if (track_.job_began() == t) begin_job(t);
+}
+
+DomainGrowth Domain::project(const DomainProcesses& processes, const Censuses& censuses) {
+  const Bounds bounds = bounds_of(track_.sample(), processes, censuses);
+  // A buffer that has fitted and is full leaves no evidence of growth.
+  if (projection_.buffer_filling && bounds.unfilled == 0 && !assessment_->forecast.kill)
+    begin_job(track_.points().back().t);
+  projection_ = projector_.update(track_.points_of_job(), bounds);
+  workloads_ = workloads_of(track_.sample(), processes);
+  return {track_.sample(), workloads_, projection_.forecast.bytes_per_second,
+          investigator_.findings()};
+}
+
+void Domain::assess(const DomainProcesses& processes, Inspections& inspections, bool shielded) {
+  const DomainSample& sample = track_.sample();
+  const DomainPoints job = track_.points_of_job();
+  const bool thrashing = is_thrashing(track_.points(), sample);
+  Forecast forecast =
+      outlook_.judge(job, projection_,
+                     {sample, track_.is_starting(), thrashing, shielded, processes.seconds_left});
+  track_.note_estimate(forecast.kill);
+  const Findings& findings = investigator_.update(
+      {sample, job, processes, projection_, forecast, thrashing, workloads_.size() == 1},
+      inspections);
+  forecast.victim = likely_victim(sample, forecast, processes,
+                                  investigator_.growth_since().value_or(job.back().t));
+  assessment_ = std::make_shared<const Assessment>(
+      Assessment{sample, workloads_, projection_, std::move(forecast), thrashing, findings,
+                 job.back().high, track_.job_began(), processes.node_bytes});
+}
+
+}  // namespace oomcast

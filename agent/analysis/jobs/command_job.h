@@ -1,0 +1,36 @@
+// The job of `oomcast run`, with the details that only its summary shows.
+#pragma once
+
+#include "agent/analysis/jobs/job.h"
+
+namespace oomcast {
+
+class CommandJob {
+ public:
+  // The first sample is from before the command started. Call add_kill() first.
+  void add(const Snapshot& snapshot, const JobView& everyone, const NodeState& state,
+           Inspections& inspections);
+  void add_kill(const KillReport& kill, const SharedAssessment& basis);
+
+  // `ending` is empty while the command runs, and for a recording.
+  [[nodiscard]] JobSummary summary(const std::optional<Ending>& ending) const;
+
+  [[nodiscard]] const Job& job() const { return job_; }
+
+ private:
+  void keep_processes(const Snapshot& snapshot, const NodeState& state);
+
+  Job job_{true};
+  std::optional<int64_t> began_ns_;
+  NodeState state_;  // with all ended processes, and the domains before the job began to shut down
+  std::vector<SharedAssessment> assessments_;  // of those domains
+  std::vector<KillReport> kills_;
+  std::vector<KillReport> other_kills_;
+  std::optional<DomainState> crowded_;
+  std::optional<Blame> blame_;
+  int64_t sampled_max_rss_ = 0;
+  int64_t most_file_ = 0;
+  int samples_since_kill_ = 0;
+};
+
+}  // namespace oomcast

@@ -1,0 +1,41 @@
+// Decides whom a domain's trouble concerns, and when there is something to tell them.
+#pragma once
+
+#include <set>
+
+#include "agent/model/domain_state.h"
+
+namespace oomcast {
+
+// Follows one job's time in one domain.
+class NewsJudge {
+ public:
+  struct Bulletin {
+    News news = News::none;
+    std::vector<Workload> at_risk;
+  };
+
+  // Call once a sample. An alarm is news five times at most, its end included.
+  Bulletin judge(const DomainState& domain, double now);
+
+ private:
+  // What has been said since an alarm began.
+  struct Told {
+    int messages = 0;
+    double time = 0;  // of the last one
+    Countdown kill;
+    std::set<Cause> causes;
+    std::set<Workload> at_risk;
+    bool guess = false;  // the last advice was one
+    bool holder = false;
+    bool stuck = false;
+    bool moved = false;  // that was the last thing said
+    bool ended = false;
+  };
+
+  static News during_alarm(const Told& told, const DomainState& domain, double now, bool spreads);
+
+  std::optional<Told> told_;  // until the job fits
+};
+
+}  // namespace oomcast

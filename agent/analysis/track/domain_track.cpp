@@ -1,0 +1,62 @@
+#include "agent/analysis/track/domain_track.h"
+
+#include "agent/analysis/track/measure.h"
+
+namespace oomcast {
+namespace {
+
+// Calls `copy` with each figure of a point and the place where it is stored.
+void pair_figures(auto& point, auto& saved, auto copy) {
+  copy(point.t, saved.t);
+  copy(point.level, saved.level);
+  copy(point.used, saved.used);
+  copy(point.low, saved.low);
+  copy(point.high, saved.high);
+  copy(point.high_t, saved.high_t);
+  copy(point.capacity, saved.capacity);
+  copy(point.parts, saved.parts);
+  copy(point.children, saved.children);
+  copy(point.refaulted, saved.refaulted);
+  copy(point.forecast, saved.published);
+  copy(point.mean.t, saved.mean_t);
+  copy(point.mean.used, saved.mean_used);
+  copy(point.mean.workers, saved.workers);
+  copy(point.mean.copies, saved.copies);
+  copy(point.mean.loaded, saved.loaded);
+  copy(point.generation, saved.generation);
+  copy(point.shmem_kinds.total, saved.surveyed);
+  copy(point.shmem_kinds.tensors, saved.tensors);
+  copy(point.shmem_kinds.pinned, saved.pinned);
+  copy(point.shmem_kinds.files, saved.files);
+}
+
+}  // namespace
+
+DomainTrack::DomainTrack(const SavedDomainHistory& saved, const DomainProcesses& processes)
+    : sample_(saved.sample), began_(saved.job_began), phases_(saved.points.back().loaded) {
+  for (const SavedDomainPoint& stored : saved.points) {
+    DomainPoint p;
+    pair_figures(p, stored, [](auto& to, const auto& from) { to = from; });
+    // Version 1 stored no averages.
+    if (p.mean.t == 0) p.mean = {p.t, p.used, p.parts.workers + p.parts.cow, p.parts.cow};
+    history_.push(p);
+  }
+  phases_.update(sample_, processes);
+}
+
+SavedDomainHistory DomainTrack::saved() const {
+  SavedDomainHistory saved{sample_, {}, began_};
+  for (const DomainPoint& point : points())
+    pair_figures(point, saved.points.emplace_back(), [](const auto& from, auto& to) { to = from; });
+  return saved;
+}
+
+void DomainTrack::add(double t, const DomainSample& sample, const DomainProcesses& processes) {
+  phase_ = phases_.update(sample, processes);
+  if (phase_ != JobPhases::Phase::running) begin_job(t);
+  history_.push(
+      measure(t, history_.empty() ? sample : sample_, sample, processes, phases_.loaded()));
+  sample_ = sample;
+}
+
+}  // namespace oomcast
