@@ -33,7 +33,8 @@ target_link_libraries(toggle_hooks PRIVATE oomcast_sources oomcast_skeleton)
 # only then, so that clang-tidy sees each file once.
 set(parsers base/file base/text base/units model/cgroup_ids analysis/identity/placement sources/cgroupfs/mount
             sources/procfs/command_line sources/procfs/counters sources/procfs/task_files
-            sources/procfs/shared_mappings sources/procfs/environment sources/killers/settings
+            sources/procfs/maps sources/procfs/shared_mappings
+            sources/procfs/environment sources/killers/settings
             storage/frames storage/history_payload storage/recording storage/sample_deltas
             storage/version_1)
 list(TRANSFORM parsers REPLACE "(.+)" "../agent/\\1.cpp")

@@ -1,3 +1,5 @@
+#include <sys/sysmacros.h>
+
 #include <algorithm>
 #include <random>
 #include "agent/sources/procfs/counters.h"
@@ -7,6 +9,7 @@
 #include "agent/sources/killers/numa.h"
 #include "agent/sources/procfs/command_line.h"
 #include "agent/sources/procfs/environment.h"
+#include "agent/sources/procfs/maps.h"
 #include "agent/sources/procfs/procfs.h"
 #include "support.h"
 
@@ -73,6 +76,25 @@ TEST_CASE("each launcher's rank is found") {
   CHECK(facts_in("SLURM_JOB_NAME=sweep", "train.py").program == "train.py");
   CHECK(slurm_job_in(Environment(with_nuls("SLURM_MEM_PER_CPU=100|SLURM_CPUS_ON_NODE=4"))).memory ==
         mib(400));
+}
+
+TEST_CASE("the lines of maps, less those that are cut short or repeated") {
+  const std::vector<MapsEntry> entries = parse_maps(
+      "00400000-0041f000 r-xp 0001a000 fe:1a 42     /my env/bin/python (deleted)\n"
+      "00410000-00420000 rw-p 00000000 00:00 0\n"
+      "7f00-7e00 rw-p 00000000 00:00 0\n"
+      "7f0000000000-7f0000002000 rw-s 00000000 00:00 0 \n"
+      "ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0      [vsyscall]\n"
+      "ffffffffff700000-ffffffffff701000 rw-p 00000000 00:");
+  REQUIRE(entries.size() == 3);
+  const MapsEntry& code = entries[0];
+  CHECK((code.begin == 0x400000 && code.size() == 0x1f000 && code.offset == 0x1a000));
+  CHECK((code.readable && !code.writable && code.executable && !code.shared));
+  CHECK((code.device == makedev(0xfe, 0x1a) && code.inode == 42));
+  CHECK(code.path == "/my env/bin/python (deleted)");
+  CHECK(code.file_name() == "python (deleted)");
+  CHECK((entries[1].shared && entries[1].writable && entries[1].path.empty()));
+  CHECK(entries[2].path == "[vsyscall]");
 }
 
 TEST_CASE("libtorch is found wherever it lies in a long maps file") {

@@ -7,9 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 
-#include "agent/base/text.h"
+#include "agent/sources/procfs/maps.h"
 
 namespace oomcast {
 
@@ -21,18 +20,13 @@ constexpr uint64_t kSwapped = uint64_t{1} << 62;
 constexpr uint64_t kOfFile = uint64_t{1} << 61;
 constexpr uint64_t kExclusive = uint64_t{1} << 56;
 
-// `wanted` gets a line after its addresses.
-std::vector<Extent> parse_mappings(std::string_view maps, bool (*wanted)(std::string_view)) {
+// The private mappings that can be written. Without `named`, only those with no file and no name.
+std::vector<Extent> private_mappings(std::string_view maps, bool named) {
   std::vector<Extent> mappings;
-  for (const std::string_view line : split(maps, '\n')) {
-    const size_t space = line.find(' ');
-    if (space == std::string_view::npos || !wanted(trim(line.substr(space)))) continue;
-    const auto ends = split(line.substr(0, space), '-');
-    if (ends.size() != 2) continue;
-    Extent mapping;
-    std::from_chars(ends[0].begin(), ends[0].end(), mapping.begin, 16);
-    std::from_chars(ends[1].begin(), ends[1].end(), mapping.end, 16);
-    if (mapping.begin > 0 && mapping.end > mapping.begin) mappings.push_back(mapping);
+  for (const MapsEntry& entry : parse_maps(maps)) {
+    if (entry.readable && entry.writable && !entry.executable && !entry.shared &&
+        (named || entry.path.empty()) && entry.end <= INT64_MAX)
+      mappings.push_back({static_cast<int64_t>(entry.begin), static_cast<int64_t>(entry.end)});
   }
   return mappings;
 }
@@ -46,8 +40,7 @@ int64_t scatter(int64_t number, int64_t range) {
 }  // namespace
 
 std::vector<Extent> parse_anonymous_mappings(std::string_view maps) {
-  return parse_mappings(maps,
-                        [](std::string_view rest) { return rest == "rw-p 00000000 00:00 0"; });
+  return private_mappings(maps, false);
 }
 
 AddressSpace::AddressSpace(int32_t pid)
@@ -76,8 +69,7 @@ std::optional<int64_t> AddressSpace::estimate_own_bytes() const {
   constexpr size_t kWindowPages = 32;
   constexpr size_t kLargestMaps = size_t{32} << 20;
   const std::vector<Extent> mappings =
-      parse_mappings(read_file(fmt::format("/proc/{}/maps", pid_), kLargestMaps).value_or(""),
-                     [](std::string_view rest) { return rest.starts_with("rw-p"); });
+      private_mappings(read_file(fmt::format("/proc/{}/maps", pid_), kLargestMaps).value_or(""), true);
   if (!pagemap_ || mappings.empty()) return std::nullopt;
   int64_t total = 0;
   for (const Extent& mapping : mappings) total += mapping.size();

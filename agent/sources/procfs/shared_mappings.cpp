@@ -4,24 +4,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <optional>
-#include <utility>
 
 #include "agent/base/text.h"
+#include "agent/sources/procfs/maps.h"
 
 namespace oomcast {
 namespace {
-
-// Two numbers with a separator between them.
-template <typename T>
-std::optional<std::pair<T, T>> parse_pair(std::string_view text, char separator, int base) {
-  std::pair<T, T> pair;
-  const char* end = text.data() + text.size();
-  const auto [middle, error] = std::from_chars(text.data(), end, pair.first, base);
-  if (error != std::errc() || middle == end || *middle != separator) return std::nullopt;
-  if (std::from_chars(middle + 1, end, pair.second, base).ec != std::errc()) return std::nullopt;
-  return pair;
-}
 
 // mountinfo writes a space, tab, newline or backslash as a backslash and three octal digits.
 std::string unescaped(std::string_view path) {
@@ -48,25 +36,16 @@ bool is_tensor_file(std::string_view name) {
 SharedMappings parse_shared_mappings(std::string_view maps) {
   constexpr uint64_t kLargest = uint64_t{1} << 44;  // so that no sum overflows
   SharedMappings mappings;
-  for (const std::string_view line : split(maps, '\n')) {
-    const size_t space = line.find(' ');
-    if (space == std::string_view::npos || space + 4 >= line.size() || line[space + 4] != 's')
-      continue;
-    const auto words = split(line, ' ');
-    if (words.size() < 6) continue;
-    const auto range = parse_pair<uint64_t>(words[0], '-', 16);
-    const auto device = parse_pair<uint32_t>(words[3], ':', 16);
-    const auto inode = parse_number<uint64_t>(words[4]);
-    if (!range || !device || !inode || range->second - range->first > kLargest) continue;
-    const std::string_view path = words[5];
+  for (const MapsEntry& entry : parse_maps(maps)) {
+    if (!entry.shared || entry.size() > kLargest) continue;
+    const std::string_view path = entry.path.substr(0, entry.path.rfind(" (deleted)"));
     mappings.gpu = mappings.gpu || path.starts_with("/dev/nvidia") || path == "/dev/kfd" ||
                    path.starts_with("/dev/dri/") || path.starts_with("/dev/accel");
     const bool is_anonymous = path == "/dev/zero" || path.starts_with("[anon_shmem:");
     auto& kind = is_anonymous                                       ? mappings.anonymous
                  : is_tensor_file(path.substr(path.rfind('/') + 1)) ? mappings.tensors
                                                                     : mappings.others;
-    kind[{makedev(device->first, device->second), *inode}] +=
-        static_cast<int64_t>(range->second - range->first);
+    kind[{entry.device, entry.inode}] += static_cast<int64_t>(entry.size());
   }
   return mappings;
 }
@@ -77,8 +56,11 @@ std::vector<TmpfsMount> parse_tmpfs_mounts(std::string_view mountinfo) {
     if (!has_substring(line, " - tmpfs ")) continue;
     const auto words = split(line, ' ');
     if (words.size() < 6 || !words[5].starts_with("rw")) continue;
-    if (const auto device = parse_pair<uint32_t>(words[2], ':', 10))
-      mounts.push_back({makedev(device->first, device->second), unescaped(words[4])});
+    const auto device = split(words[2], ':');
+    if (device.size() != 2) continue;
+    const auto high = parse_number<uint32_t>(device[0]);
+    const auto low = parse_number<uint32_t>(device[1]);
+    if (high && low) mounts.push_back({makedev(*high, *low), unescaped(words[4])});
   }
   return mounts;
 }

@@ -11,7 +11,7 @@
 #include <memory>
 
 #include "agent/base/file.h"
-#include "agent/base/text.h"
+#include "agent/sources/procfs/maps.h"
 #include "agent/sources/python/python_layouts.h"
 
 namespace oomcast {
@@ -159,22 +159,18 @@ Result<std::optional<bl_target>> InterpreterFinder::find(int32_t pid) {
   std::optional<uint64_t> own_runtime;
   Found found;  // in the library that was loaded first, which has the highest address
   std::string_view last;
-  for (const std::string_view row : split(*maps, '\n')) {
-    const std::string_view path = row.substr(std::min(row.find('/'), row.size()));
-    const std::string_view name = path.substr(path.rfind('/') + 1);
+  for (const MapsEntry& entry : parse_maps(*maps)) {
+    const std::string_view path = entry.path;
+    const std::string_view name = entry.file_name();
     const bool is_library = name.starts_with("libpython") || name.starts_with("libpypy");
-    if (path.empty() || (path != program && !is_library) || path == last) continue;
-    const auto columns = split(row, ' ');
-    if (columns.at(2).find_first_not_of('0') != std::string_view::npos) continue;
+    if (path.empty() || (path != program && !is_library) || path == last || entry.offset != 0)
+      continue;
     last = path;
-    uint64_t start = 0;
-    std::from_chars(row.data(), row.data() + row.size(), start, 16);
+    const uint64_t start = entry.begin;
 
     // exe and map_files work even if the file has been replaced since it was mapped.
-    Fd file = open_regular(path == program
-                               ? folder + "exe"
-                               : folder + fmt::format("map_files/{:x}{}", start,
-                                                      columns[0].substr(columns[0].find('-'))));
+    Fd file = open_regular(
+        folder + (path == program ? "exe" : fmt::format("map_files/{:x}-{:x}", start, entry.end)));
     if (!file) file = open_regular(folder + "root" + std::string(path));
     if (!file && is_library) found = fail(fmt::format("{}, which cannot be opened", name));
     if (!file) continue;

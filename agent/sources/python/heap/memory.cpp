@@ -1,40 +1,23 @@
 #include "agent/sources/python/heap/memory.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "agent/base/text.h"
+#include "agent/sources/procfs/maps.h"
 
 namespace oomcast::heap {
 namespace {
 
-struct Mapping {
-  Region region;
-  std::string_view permissions;
-  std::string_view path;
-};
-
-Mapping parse_mapping(std::string_view line) {
-  Mapping mapping;
-  const char* end = line.data() + line.size();
-  const char* next = std::from_chars(line.data(), end, mapping.region.begin, 16).ptr;
-  if (next != end) next = std::from_chars(next + 1, end, mapping.region.end, 16).ptr;
-  if (end - next < 5) return {};
-  mapping.permissions = {next + 1, 4};
-  mapping.path = line.substr(std::min(line.find_first_of("/["), line.size()));
-  return mapping;
-}
-
-Region::Kind kind_of(const Mapping& mapping, const std::set<std::string_view>& code_files) {
+Region::Kind kind_of(const MapsEntry& mapping, const std::set<std::string_view>& code_files) {
   using enum Region::Kind;
   const std::string_view path = mapping.path;
-  if (mapping.permissions[3] == 's') {
+  if (mapping.shared) {
     const bool in_memory = path.starts_with("/dev/shm/") || path.starts_with("/dev/zero") ||
                            path.starts_with("/memfd:") || path.starts_with("/SYSV");
     return in_memory ? shared : other;
   }
-  if (mapping.permissions[0] != 'r') return other;
+  if (!mapping.readable) return other;
   if (path.empty() || path == "[heap]" || path == "[stack]" || path.starts_with("[anon:"))
     return anonymous;
   if (!code_files.contains(path) || path.starts_with("/dev/")) return other;
@@ -46,20 +29,15 @@ Region::Kind kind_of(const Mapping& mapping, const std::set<std::string_view>& c
 }  // namespace
 
 std::vector<Region> parse_regions(std::string_view maps) {
-  std::vector<Mapping> mappings;
+  const std::vector<MapsEntry> mappings = parse_maps(maps);
   std::set<std::string_view> code_files;
-  for (const std::string_view line : split(maps, '\n')) {
-    const Mapping mapping = parse_mapping(line);
-    if (mapping.region.end <= mapping.region.begin) continue;
-    if (!mappings.empty() && mapping.region.begin < mappings.back().region.end) continue;
-    if (mapping.permissions[2] == 'x' && mapping.path.starts_with('/'))
-      code_files.insert(mapping.path);
-    mappings.push_back(mapping);
+  for (const MapsEntry& mapping : mappings) {
+    if (mapping.executable && mapping.path.starts_with('/')) code_files.insert(mapping.path);
   }
   std::vector<Region> regions;
   regions.reserve(mappings.size());
-  for (const Mapping& mapping : mappings)
-    regions.push_back({mapping.region.begin, mapping.region.end, kind_of(mapping, code_files)});
+  for (const MapsEntry& mapping : mappings)
+    regions.push_back({mapping.begin, mapping.end, kind_of(mapping, code_files)});
   return regions;
 }
 
