@@ -124,6 +124,7 @@ Result<Snapshot> Sampler::sample() {
   const auto host = procfs_.read_host();
   if (!host) return tl::unexpected(host.error());
   if (mount_) add_cgroups(cgroups, *reading, *host, snapshot);
+  lazy_pages_.note(*host);
   snapshot.domains.push_back(*host);
   std::vector<const ProcessSample*> unwatched;
   for (const TaskReading& task : reading->table) {
@@ -131,6 +132,7 @@ Result<Snapshot> Sampler::sample() {
   }
   thresholds_.apply(*reading, snapshot);
   numa_.leave_out_device_memory(snapshot.domains.back());
+  leave_out_unmapped(host->lists, snapshot.domains.back());
   if (kill_counters_)
     reading->kills = kill_counters_->update(cgroups, exited, snapshot, procfs_.oom_kills());
   if (source_->drain() || has_pending_kill()) collect_late_kills(reading->kills);
@@ -139,6 +141,7 @@ Result<Snapshot> Sampler::sample() {
   slurm_.add_to(snapshot, unwatched);
   snapshot.kills = strikes_.judge(std::move(snapshot.kills), snapshot, !no_probes_);
   add_neighbours(unwatched, snapshot);
+  lazy_pages_.update(snapshot);
   add_shm(snapshot);
   buffers_.update(snapshot);
   shmem_.update(snapshot);
@@ -186,6 +189,7 @@ void Sampler::add_cgroups(const std::set<std::string>& cgroups, const KernelRead
     auto domain = read_cgroup(*mount_, level, swap, slurm_limit);
     if (!domain) outcome = tl::unexpected(domain.error());
     if (!domain || !*domain) continue;
+    lazy_pages_.note(**domain);
     DomainSample& added = snapshot.domains.emplace_back(std::move(**domain));
     // memory.stat can lag behind the total, so a difference counts once two samples have shown it.
     if (added.unitemised > 0) unitemised_[added.id] = added.unitemised;

@@ -15,6 +15,7 @@
 #include "agent/sources/killers/strikes.h"
 #include "agent/sources/killers/thresholds.h"
 #include "agent/sources/procfs/buffers.h"
+#include "agent/sources/procfs/lazy_pages.h"
 #include "agent/sources/procfs/open_files.h"
 #include "agent/sources/procfs/shmem_watch.h"
 #include "agent/sources/watch_list.h"
@@ -70,6 +71,7 @@ class Sampler {
   std::optional<MemoryMount> mount_;
   std::optional<KillCounters> kill_counters_;  // used only without the probes
   WatchList watch_list_;
+  LazyPages lazy_pages_;
   BufferWatch buffers_;
   ShmemWatch shmem_;
   OpenFiles open_files_;

@@ -41,6 +41,8 @@ class Puppet {
         {"thread-write", [&] { std::thread([&] { write(region_); }).join(); }},
         {"kernel-write", [&] { kernel_write(); }},
         {"free", [&] { munmap(region_.data(), region_.size()); }},
+        {"free-lazily", [&] { advise(region_, MADV_FREE); }},
+        {"punch", [&] { punch(); }},
         {"mappings", [&] { mappings(number()); }},
         {"leak", [&] { leak(number()); }},
         {"storm", [&] { storm(number()); }},
@@ -90,6 +92,16 @@ class Puppet {
 
   void read(std::span<volatile char> pages) const {
     for (size_t i = 0; i < pages.size(); i += page_) [[maybe_unused]] const char seen = pages[i];
+  }
+
+  static void advise(std::span<char> pages, int advice) {
+    require(madvise(pages.data(), pages.size(), advice) == 0, "madvise");
+  }
+
+  // Gives back all but the first page of each MiB, so that no huge page is given back whole.
+  void punch() const {
+    for (size_t i = 0; i < region_.size(); i += kMiB)
+      advise(region_.subspan(i + page_, kMiB - page_), MADV_DONTNEED);
   }
 
   void kernel_write() const {

@@ -42,6 +42,42 @@ def test_page_cache_is_not_a_leak(agent, own_cgroup, disk_file):
         assert domain["forecast"]["seconds_to_kill"] is None
 
 
+def uses(agent, cgroup, least, most):
+    """The cgroup's domain, once it has that many MiB that cannot be reclaimed."""
+    return settled(
+        agent, cgroup, lambda d: least <= d["unreclaimable_bytes"] / MIB < most, f"{least} MiB"
+    )
+
+
+@pytest.mark.parametrize("pages", ["alloc", "huge"])
+def test_lazily_freed_pages_are_not_used_until_they_are_written_again(agent, own_cgroup, pages):
+    """Pages that are written again stay on the file lists, where they look reclaimable."""
+    with own_cgroup.child(128 * MIB) as cgroup:
+        puppet = Puppet(cgroup, f"alloc 8 {pages} 64 pause free-lazily pause write pause")
+        puppet.paused()
+        uses(agent, cgroup, 71, 78)
+        puppet.advance()
+        assert uses(agent, cgroup, 7, 14)["page_cache_bytes"] > 60 * MIB
+        process = agent.process_of(puppet.pid)
+        assert process["rss_anon_bytes"] == pytest.approx(9 * MIB, abs=2 * MIB)
+        assert process["rss_anon_bytes"] + process["rss_file_bytes"] > 71 * MIB
+        puppet.advance()
+        assert uses(agent, cgroup, 71, 78)["page_cache_bytes"] < 8 * MIB
+        assert agent.process_of(puppet.pid)["rss_anon_bytes"] > 71 * MIB
+
+
+def test_the_unmapped_parts_of_huge_pages_are_not_used(agent, own_cgroup):
+    with own_cgroup.child(96 * MIB) as cgroup:
+        puppet = Puppet(cgroup, "huge 64 pause punch pause alloc 64 pause")
+        puppet.paused()
+        uses(agent, cgroup, 63, 70)
+        puppet.advance()
+        agent.fresh()  # what memory.stat does not itemise counts from its second sample
+        uses(agent, cgroup, 0, 6)
+        puppet.advance()  # the kernel does free them, or else this would be killed
+        uses(agent, cgroup, 63, 70)
+
+
 def test_locked_file_pages_are_unreclaimable(agent, own_cgroup, disk_file):
     with own_cgroup.child(64 * MIB) as cgroup:
         Puppet(cgroup, f"map-file {disk_file(6 * MIB, holes=True)} lock pause").paused()

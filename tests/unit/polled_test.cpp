@@ -38,6 +38,8 @@ TEST_CASE("status, cgroup and smaps_rollup") {
   const char* rollup = "[rollup]\nPss_Shmem: 10 kB\nPrivate_Dirty: 40 kB\nAnonymous: 100 kB\n";
   CHECK(must(parse_shared_anon(rollup, 10 << 10)) == 70 << 10);
   CHECK(must(parse_shared_anon(rollup, 40 << 10)) == 60 << 10);
+  const std::string freed = std::string(rollup) + "LazyFree: 50 kB\nPrivate_Clean: 55 kB\n";
+  CHECK(must(parse_shared_anon(freed, 40 << 10)) == 10 << 10);
   CHECK(!parse_shared_anon("", 0));
 }
 

@@ -9,6 +9,7 @@
 #include "agent/sources/killers/numa.h"
 #include "agent/sources/procfs/command_line.h"
 #include "agent/sources/procfs/environment.h"
+#include "agent/sources/procfs/lazy_pages.h"
 #include "agent/sources/procfs/maps.h"
 #include "agent/sources/procfs/procfs.h"
 #include "support.h"
@@ -22,10 +23,38 @@ std::string with_nuls(std::string text) {
   return text + '\0';
 }
 
-std::optional<DomainSample> read(const Scratch& tree, bool v2, const std::string& cgroup,
-                                 HostSwap swap = {}) {
+std::optional<DomainReading> read(const Scratch& tree, bool v2, const std::string& cgroup,
+                                  HostSwap swap = {}) {
   return must(read_cgroup({.v2 = v2, .folder = tree.path}, cgroup, swap));
 }
+
+// A cgroup whose process 1 has 20 MiB that it never freed. Sizes are MiB.
+struct LazyJob {
+  Scratch proc;
+  LazyPages pages{Procfs(proc.path)};
+  int samples = 0;
+
+  void shows(int32_t pid, int anon, int free, int own_free) const {
+    proc.write(std::to_string(pid) + "/smaps_rollup",
+               "[rollup]\nAnonymous: " + std::to_string(anon << 10) +
+                   " kB\nLazyFree: " + std::to_string(free << 10) +
+                   " kB\nPrivate_Clean: " + std::to_string(own_free << 10) + " kB\n");
+  }
+
+  Snapshot sample(double once_freed, int forks = 0) {
+    const int64_t anon = mib(20 + once_freed);
+    DomainReading domain{{.cgroup = "/job", .id = 7, .anon = anon, .page_cache = mib(once_freed)},
+                         {.anon = anon, .on_file_lists = mib(once_freed)}};
+    Snapshot snapshot{.time_ns = ns(1000 + ++samples), .domains = {domain}};
+    for (int32_t pid = 1; pid <= 1 + forks; ++pid) {
+      snapshot.processes.push_back(
+          {.key = {pid}, .facts = {.forked = pid > 1}, .cgroup = "/job", .memory = {.anon = anon}});
+    }
+    pages.note(domain);
+    pages.update(snapshot);
+    return snapshot;
+  }
+};
 
 }  // namespace
 
@@ -113,7 +142,8 @@ TEST_CASE("the host's page cache is not counted") {
   const Scratch proc;
   proc.write("meminfo",
              "MemTotal: 1000 kB\nMemAvailable: 600 kB\nAnonPages: 250 kB\nShmem: 50 kB\n"
-             "Active(file): 500 kB\nSwapTotal: 100 kB\nSwapFree: 70 kB\nHugePages_Total: 0\n");
+             "Cached: 550 kB\nActive(file): 500 kB\nSwapTotal: 100 kB\nSwapFree: 70 "
+             "kB\nHugePages_Total: 0\n");
   const DomainSample host = must(Procfs(proc.path).read_host());
   CHECK(host.unreclaimable() == 400 * 1024);
   CHECK(host.headroom() == 670 * 1024);
@@ -191,6 +221,76 @@ TEST_CASE("charges that memory.stat does not itemise count, but not the noise be
     CHECK(domain.unreclaimable() == mib(hidden > 1 ? 41'100 : 1100));
     CHECK(domain.dirty == 9);
   }
+}
+
+TEST_CASE("the unmapped parts of huge pages are cache, in a cgroup and on the host") {
+  const auto line = [](const char* name, double size) {
+    return std::string(name) + " " + std::to_string(mib(size)) + "\n";
+  };
+  const Scratch tree({{"a/memory.max", std::to_string(mib(100'000))},
+                      {"a/memory.current", std::to_string(mib(41'000))},
+                      {"a/memory.stat", line("anon", 1000) + line("inactive_anon", 40'900) +
+                                            line("unevictable", 100)},
+                      {"meminfo", line("MemTotal", 1000) + line("MemAvailable", 500) +
+                                      line("AnonPages", 100) + line("Inactive(anon)", 400)}});
+  const DomainSample domain = must(read(tree, true, "/a"));
+  CHECK(domain.used() == mib(1000));
+  CHECK(domain.page_cache == mib(40'000));
+  for (const Killer killer : {Killer::kernel, Killer::earlyoom}) {
+    DomainReading host = must(Procfs(tree.path).read_host());
+    host.killer = killer;
+    leave_out_unmapped(host.lists, host);
+    CHECK(host.used() == mib(200));
+    CHECK(host.headroom() == mib(killer == Killer::kernel ? 800 : 500));
+  }
+}
+
+TEST_CASE("lazily freed pages are cache as far as a process shows them to be free") {
+  LazyJob job;
+  SUBCASE("some have been written again") {
+    job.shows(1, 120, 70, 70);
+    const Snapshot snapshot = job.sample(100);
+    CHECK(snapshot.domains[0].used() == mib(50));
+    CHECK(snapshot.domains[0].page_cache == mib(70));
+    CHECK(snapshot.processes[0].memory.anon == mib(50));
+    CHECK(snapshot.processes[0].memory.rss() == mib(120));
+  }
+  SUBCASE("it cannot be read") {
+    CHECK(job.sample(100).domains[0].used() == mib(120));
+  }
+  SUBCASE("forks share them") {
+    for (const int32_t pid : {1, 2, 3}) job.shows(pid, 120, 70, 0);
+    CHECK(job.sample(100, 2).domains[0].used() == mib(50));
+  }
+  SUBCASE("more are freed, and then reclaimed, between two readings") {
+    job.shows(1, 120, 100, 100);
+    job.sample(100);
+    job.proc.write("1/smaps_rollup", "");
+    for (const double once_freed : {150, 30})
+      CHECK(job.sample(once_freed).domains[0].used() == mib(20));
+  }
+  SUBCASE("it is not read while the lists have none") {
+    job.shows(1, 20, 10, 10);
+    CHECK(job.sample(0).processes[0].memory.anon == mib(20));
+  }
+  SUBCASE("one that had none is not read again at once") {
+    job.shows(1, 120, 0, 0);
+    job.sample(100);
+    job.shows(1, 120, 100, 100);
+    CHECK(job.sample(100).domains[0].used() == mib(120));
+    job.samples += 30;
+    CHECK(job.sample(100).domains[0].used() == mib(20));
+  }
+}
+
+TEST_CASE("the host's lazily freed pages are not taken off its kernel memory") {
+  const Scratch proc({{"meminfo",
+                       "MemTotal: 1000 kB\nMemAvailable: 800 kB\nAnonPages: 450 kB\n"
+                       "Cached: 90 kB\nBuffers: 10 kB\nInactive(file): 400 kB\n"},
+                      {"vmstat", ""}});
+  const DomainReading host = must(Procfs(proc.path).read_host());
+  CHECK(host.lists.once_freed() == 300 << 10);
+  CHECK(host.kernel == 50 << 10);
 }
 
 TEST_CASE("refaults are read from the best counter that the kernel has") {

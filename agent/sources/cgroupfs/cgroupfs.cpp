@@ -40,20 +40,36 @@ int64_t value_or(const fs::path& path, int64_t fallback) {
   return read_value(path, fallback).value_or(fallback);
 }
 
-// The part of the LRU figures that the two versions share. `prefix` is "total_" on v1.
-void read_lists(const Counters& stat, const std::string& prefix, int64_t swap_cached,
-                DomainSample& domain) {
+// The part of the LRU figures that the two versions share. `prefix` is "total_" on v1, and `cache`
+// includes shared memory.
+void read_lists(const Counters& stat, const std::string& prefix, int64_t cache,
+                DomainReading& domain) {
   const auto get = [&](const char* name) { return stat[prefix + name]; };
-  domain.page_cache = get("active_file") + get("inactive_file");
-  domain.active_cache = get("active_file");
+  const int64_t swap_cached = get("swapcached");
+  const PageLists& lists =
+      domain.lists = {.anon = domain.anon,
+                      .files = cache - domain.shmem,
+                      .shmem = domain.shmem,
+                      .swap_cached = swap_cached,
+                      .on_anon_lists = get("active_anon") + get("inactive_anon"),
+                      .on_file_lists = get("active_file") + get("inactive_file"),
+                      .unevictable = get("unevictable")};
+  // The kubelet counts all but the inactive file list as used, as it does unmapped huge pages.
+  domain.page_cache = lists.on_file_lists + lists.unmapped();
+  domain.active_cache = get("active_file") + lists.unmapped();
   domain.refaulted = stat.refaults(prefix) * page_size();
   // Locked anonymous pages are already in `anon`; what else is unevictable is locked file pages.
-  const int64_t listed = get("active_anon") + get("inactive_anon") + get("unevictable");
+  const int64_t listed = lists.on_anon_lists + lists.unevictable - lists.unmapped();
   domain.locked =
-      std::clamp<int64_t>(listed - domain.anon - domain.shmem - swap_cached, 0, get("unevictable"));
+      std::clamp<int64_t>(listed - domain.anon - domain.shmem - swap_cached, 0, lists.unevictable);
   // A page that is being written to swap is counted in neither `anon` nor `swap`.
   domain.swap +=
       std::clamp<int64_t>(listed - domain.anon - domain.shmem - domain.locked, 0, swap_cached);
+}
+
+// Pages on their way to swap, and the unmapped parts of huge pages, are on the lists alone.
+int64_t pages_in(const PageLists& lists) {
+  return std::max(lists.counted(), lists.listed());
 }
 
 // What a cgroup is charged beyond the `itemised` lines of its memory.stat, such as hugetlb pages.
@@ -69,7 +85,7 @@ int64_t unitemised_in(const fs::path& total_file, int64_t total_before, int64_t 
   return rest > noise ? rest : 0;
 }
 
-Result<> read_v1(const fs::path& folder, const HostSwap& host, DomainSample& domain) {
+Result<> read_v1(const fs::path& folder, const HostSwap& host, DomainReading& domain) {
   domain.highest_charge = value_or(folder / "memory.max_usage_in_bytes", 0);
   const int64_t total = value_or(folder / "memory.usage_in_bytes", 0);
   const auto stat = Counters::read(folder / "memory.stat", {"total_rss"});
@@ -78,14 +94,10 @@ Result<> read_v1(const fs::path& folder, const HostSwap& host, DomainSample& dom
   domain.shmem = (*stat)["total_shmem"];
   domain.kernel = value_or(folder / "memory.kmem.usage_in_bytes", kUnlimited);
   domain.swap = (*stat)["total_swap"];
-  read_lists(*stat, "total_", (*stat)["total_swapcached"], domain);
+  read_lists(*stat, "total_", (*stat)["total_cache"], domain);
   domain.dirty = (*stat)["total_dirty"] + (*stat)["total_writeback"];
-  // On older kernels, pages on their way to swap are on the lists but in no other line.
-  const int64_t pages = std::max(domain.anon + (*stat)["total_cache"] + (*stat)["total_swapcached"],
-                                 domain.page_cache + (*stat)["total_active_anon"] +
-                                     (*stat)["total_inactive_anon"] + (*stat)["total_unevictable"]);
-  domain.unitemised =
-      unitemised_in(folder / "memory.usage_in_bytes", total, pages + domain.kernel, domain.limit);
+  domain.unitemised = unitemised_in(folder / "memory.usage_in_bytes", total,
+                                    pages_in(domain.lists) + domain.kernel, domain.limit);
   if (const auto control = Counters::read(folder / "memory.oom_control")) {
     domain.kill_disabled = (*control)["oom_kill_disable"] != 0;
   }
@@ -112,7 +124,7 @@ int64_t swap_room_v2(const MemoryMount& mount, std::string cgroup, int64_t room)
 }
 
 Result<> read_v2(const MemoryMount& mount, const fs::path& folder, const HostSwap& host,
-                 DomainSample& domain) {
+                 DomainReading& domain) {
   domain.highest_charge = value_or(folder / "memory.peak", 0);  // from Linux 5.19
   const int64_t total = value_or(folder / "memory.current", 0);
   const auto read = Counters::read(folder / "memory.stat", {"anon"});
@@ -125,15 +137,14 @@ Result<> read_v2(const MemoryMount& mount, const fs::path& folder, const HostSwa
       stat["kernel_stack"] + stat["pagetables"] + stat["percpu"] + stat["slab_unreclaimable"];
   domain.kernel = std::max(stat["kernel"] - stat["slab_reclaimable"], parts) + stat["sock"];
   domain.dirty = stat["file_dirty"] + stat["file_writeback"];
-  const int64_t itemised =
-      domain.anon + stat["file"] + stat["swapcached"] + domain.kernel + stat["slab_reclaimable"];
-  domain.unitemised = unitemised_in(folder / "memory.current", total, itemised, domain.limit);
   const int64_t high = value_or(folder / "memory.high", kUnlimited);
   domain.high = high < domain.limit ? high : 0;
 
   const int64_t slots = value_or(folder / "memory.swap.current", 0);
   domain.swap = std::max<int64_t>(slots - stat["swapcached"], 0);
-  read_lists(stat, "", stat["swapcached"], domain);
+  read_lists(stat, "", stat["file"], domain);
+  const int64_t itemised = pages_in(domain.lists) + domain.kernel + stat["slab_reclaimable"];
+  domain.unitemised = unitemised_in(folder / "memory.current", total, itemised, domain.limit);
   const int64_t room =
       swap_room_v2(mount, parent_cgroup(domain.cgroup), host.usable ? host.free : 0);
   domain.swap_limit = slots;
@@ -169,8 +180,9 @@ std::optional<CgroupLimit> nearest_limit(const MemoryMount& mount, std::string c
   return std::nullopt;
 }
 
-Result<std::optional<DomainSample>> read_cgroup(const MemoryMount& mount, const std::string& cgroup,
-                                                const HostSwap& host, int64_t limit_above) {
+Result<std::optional<DomainReading>> read_cgroup(const MemoryMount& mount,
+                                                 const std::string& cgroup, const HostSwap& host,
+                                                 int64_t limit_above) {
   const auto folder = mount.folder_of(cgroup);
   struct stat node {};
   if (!folder || stat(folder->c_str(), &node) != 0) return std::nullopt;
@@ -179,7 +191,7 @@ Result<std::optional<DomainSample>> read_cgroup(const MemoryMount& mount, const 
   if (*limit == kUnlimited && cgroup == mount.root) limit = hidden_limit(mount, limit_above);
   if (*limit == kUnlimited) return std::nullopt;
 
-  DomainSample domain;
+  DomainReading domain;
   domain.cgroup = cgroup;
   domain.id = node.st_ino;
   domain.limit = *limit;

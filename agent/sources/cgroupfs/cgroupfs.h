@@ -5,8 +5,8 @@
 #include <string>
 
 #include "agent/base/error.h"
-#include "agent/model/snapshot.h"
 #include "agent/sources/cgroupfs/mount.h"
+#include "agent/sources/procfs/page_lists.h"
 
 namespace oomcast {
 
@@ -21,8 +21,9 @@ struct HostSwap {
 //
 // v1 does not separate reclaimable kernel memory (dentries, inodes) from the rest, so there
 // `kernel` is an upper bound that the caller must narrow.
-Result<std::optional<DomainSample>> read_cgroup(const MemoryMount& mount, const std::string& cgroup,
-                                                const HostSwap& host, int64_t limit_above = 0);
+Result<std::optional<DomainReading>> read_cgroup(const MemoryMount& mount,
+                                                 const std::string& cgroup, const HostSwap& host,
+                                                 int64_t limit_above = 0);
 
 // "/a/b" gives "/a", and "/a" gives "".
 inline std::string parent_cgroup(const std::string& cgroup) {

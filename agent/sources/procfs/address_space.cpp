@@ -68,8 +68,8 @@ std::optional<int64_t> AddressSpace::estimate_own_bytes() const {
   constexpr int64_t kMostWindows = 8192;
   constexpr size_t kWindowPages = 32;
   constexpr size_t kLargestMaps = size_t{32} << 20;
-  const std::vector<Extent> mappings =
-      private_mappings(read_file(fmt::format("/proc/{}/maps", pid_), kLargestMaps).value_or(""), true);
+  const std::vector<Extent> mappings = private_mappings(
+      read_file(fmt::format("/proc/{}/maps", pid_), kLargestMaps).value_or(""), true);
   if (!pagemap_ || mappings.empty()) return std::nullopt;
   int64_t total = 0;
   for (const Extent& mapping : mappings) total += mapping.size();

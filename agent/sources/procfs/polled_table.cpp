@@ -19,10 +19,7 @@ namespace {
 
 // An unwatched process whose size is unchanged has its other files read at every tenth sample.
 constexpr int64_t kIdleReadings = 10;
-// Reading smaps_rollup walks the target's page tables, and blocks its mmap calls meanwhile.
-constexpr double kSmapsShareOfTime = 0.01;
-constexpr double kSmapsBurstSeconds = 0.3;
-// That takes about 15 ms for each GiB, so the pages of a larger process are sampled.
+// smaps_rollup takes too long for a larger process, so its pages are sampled.
 constexpr int64_t kLargestForSmaps = int64_t{4} << 30;
 constexpr int64_t kLeastAnonForSmaps = int64_t{16} << 20;
 
@@ -133,12 +130,9 @@ void PolledTable::link_to_parent(Task& task, std::map<int32_t, Task>& tasks) con
 // Reads how much the process still shares, if that is due and the time budget allows.
 void PolledTable::measure(const ProcessSample& sample, CowEstimate& cow, ForkGroup& group,
                           double now) {
-  const bool within_budget = (smaps_refilled_at_ - now) * kSmapsShareOfTime < kSmapsBurstSeconds;
-  if (cow.due() > now || !within_budget || sample.memory.anon < kLeastAnonForSmaps) return;
-  const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  const auto shared = shared_anon_of(sample);
-  const double took = to_seconds(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began);
-  smaps_refilled_at_ += took / kSmapsShareOfTime;
+  if (cow.due() > now || !smaps_budget_.allows(now) || sample.memory.anon < kLeastAnonForSmaps)
+    return;
+  const auto shared = smaps_budget_.spend_on(now, [&] { return shared_anon_of(sample); });
   if (!shared) return;
   if (const auto mix = cow.measure(usage_of(sample, now), *shared)) {
     group.mix = mix;
@@ -181,13 +175,11 @@ void PolledTable::estimate_copies(double now) {
   }
   std::ranges::stable_sort(
       forks, {}, [](const Fork& fork) { return std::pair(fork.group->due, fork.cow->due()); });
-  smaps_refilled_at_ = std::max(smaps_refilled_at_, now);
   for (const auto& [sample, cow, group] : forks) {
     if (group->due <= now) measure(*sample, *cow, *group, now);
   }
   for (const auto& [sample, cow, group] : forks) {
-    if ((smaps_refilled_at_ - now) * kSmapsShareOfTime < kSmapsBurstSeconds / 2)
-      measure(*sample, *cow, *group, now);
+    if (smaps_budget_.allows(now, 0.5)) measure(*sample, *cow, *group, now);
   }
   for (const auto& [sample, cow, group] : forks) {
     sample->cow_copied = cow->copied(usage_of(*sample, now), group->mix);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "agent/sources/procfs/cow_estimate.h"
+#include "agent/sources/procfs/smaps_budget.h"
 #include "agent/sources/procfs/task_files.h"
 #include "agent/sources/source.h"
 
@@ -55,7 +56,7 @@ class PolledTable : public Source {
   std::map<int32_t, uint64_t> kernel_threads_;  // their inode numbers, which a reused PID changes
   std::set<int32_t> watched_;
   int64_t readings_ = 0;
-  double smaps_refilled_at_ = 0;  // when the budget for reading smaps is full again
+  SmapsBudget smaps_budget_;
 };
 
 }  // namespace oomcast

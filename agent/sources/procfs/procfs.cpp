@@ -84,18 +84,26 @@ std::optional<DomainSample> Procfs::read_shm(int32_t pid) const {
   return domain;
 }
 
-Result<DomainSample> Procfs::read_host() const {
+Result<DomainReading> Procfs::read_host() const {
   const auto meminfo = Counters::read(root_ / "meminfo", {"MemTotal", "MemAvailable"});
   if (!meminfo) return tl::unexpected(meminfo.error());
   const Counters& m = *meminfo;
-  DomainSample host;
+  DomainReading host;
   host.kind = DomainKind::host;
   host.limit = m["MemTotal"];
   host.anon = m["AnonPages"];
   host.shmem = m["Shmem"];
-  // All else that is not available: slab, page tables, drivers, locked pages and reserves.
-  host.kernel = std::max<int64_t>(host.limit - m["MemAvailable"] - host.anon - host.shmem, 0);
   host.page_cache = m["Active(file)"] + m["Inactive(file)"];
+  host.lists = {.anon = host.anon,
+                .files = m["Cached"] + m["Buffers"] - host.shmem,
+                .shmem = host.shmem,
+                .swap_cached = m["SwapCached"],
+                .on_anon_lists = m["Active(anon)"] + m["Inactive(anon)"],
+                .on_file_lists = host.page_cache,
+                .unevictable = m["Unevictable"]};
+  // All else that is not available: slab, page tables, drivers, locked pages and reserves.
+  const int64_t available = m["MemAvailable"] - host.lists.once_freed();
+  host.kernel = std::max<int64_t>(host.limit - available - host.anon - host.shmem, 0);
   host.active_cache = m["Active(file)"];
   host.swap = std::max<int64_t>(m["SwapTotal"] - m["SwapFree"] - m["SwapCached"], 0);
   host.swap_limit = m["SwapTotal"];
@@ -104,6 +112,13 @@ Result<DomainSample> Procfs::read_host() const {
   host.refaulted = vmstat.refaults() * page_size();
   host.huge_page_faults = vmstat["thp_fault_alloc"];
   return host;
+}
+
+void leave_out_unmapped(const PageLists& lists, DomainSample& host) {
+  const int64_t unmapped = std::min(lists.unmapped(), host.kernel);
+  host.kernel -= unmapped;
+  host.page_cache += unmapped;
+  if (host.killer != Killer::kernel) host.killer_margin += unmapped;
 }
 
 std::optional<int64_t> Procfs::swappiness() const {

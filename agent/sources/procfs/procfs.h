@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "agent/base/error.h"
-#include "agent/model/snapshot.h"
+#include "agent/sources/procfs/page_lists.h"
 
 namespace oomcast {
 
@@ -26,7 +26,7 @@ class Procfs {
   // The /dev/shm of the process's own mount namespace, if that is a tmpfs with a size.
   [[nodiscard]] std::optional<DomainSample> read_shm(int32_t pid) const;
 
-  [[nodiscard]] Result<DomainSample> read_host() const;
+  [[nodiscard]] Result<DomainReading> read_host() const;
   [[nodiscard]] std::optional<int64_t> swappiness() const;
   [[nodiscard]] std::string boot_id() const;
   [[nodiscard]] int64_t oom_kills() const;
@@ -38,5 +38,9 @@ class Procfs {
  private:
   std::filesystem::path root_;
 };
+
+// MemAvailable leaves out the unmapped parts of huge pages, though the kernel frees them before it
+// kills. Other killers go by MemAvailable, so the room that they leave stays what it was.
+void leave_out_unmapped(const PageLists& lists, DomainSample& host);
 
 }  // namespace oomcast

@@ -91,14 +91,21 @@ std::string parse_memory_cgroup(std::string_view text) {
   return std::string(unified.empty() ? "/" : unified);
 }
 
+std::optional<AnonPages> parse_anon_pages(std::string_view text) {
+  const auto all = bytes(text, "Anonymous");
+  if (!all) return std::nullopt;
+  const int64_t free = std::min(bytes(text, "LazyFree").value_or(0), *all);
+  return AnonPages{*all, free, std::min(free, bytes(text, "Private_Clean").value_or(0))};
+}
+
 std::optional<int64_t> parse_shared_anon(std::string_view text, int64_t rss_shmem) {
-  const auto anon = bytes(text, "Anonymous");
+  const auto anon = parse_anon_pages(text);
   const auto dirty = bytes(text, "Private_Dirty");
   if (!anon || !dirty) return std::nullopt;
   // Shared memory that only this process maps is private and dirty too. At least this much is:
   const int64_t own_shmem =
       std::max<int64_t>(2 * bytes(text, "Pss_Shmem").value_or(0) - rss_shmem, 0);
-  return std::clamp<int64_t>(*anon - (*dirty - own_shmem), 0, *anon);
+  return std::clamp<int64_t>(anon->all - anon->own_free - (*dirty - own_shmem), 0, anon->all);
 }
 
 }  // namespace oomcast

@@ -44,6 +44,15 @@ TaskStatus parse_status(std::string_view text);
 // The path in /proc/PID/cgroup for the hierarchy that holds the memory controller.
 std::string parse_memory_cgroup(std::string_view text);
 
+struct AnonPages {
+  int64_t all = 0;
+  int64_t free = 0;      // given back with MADV_FREE, and not written since
+  int64_t own_free = 0;  // the most of those that no other process may map
+};
+
+// From smaps_rollup.
+std::optional<AnonPages> parse_anon_pages(std::string_view text);
+
 // From smaps_rollup: anonymous memory that another process maps too.
 std::optional<int64_t> parse_shared_anon(std::string_view text, int64_t rss_shmem);
 

@@ -108,6 +108,34 @@ def test_swap_adds_to_the_room_before_a_kill(agent, own_cgroup):
     assert any((moment["seconds_to_kill"] or 0) > 1 for moment in in_swap)
 
 
+@pytest.mark.any_hierarchy
+@pytest.mark.parametrize("script", ["alloc 96 free-lazily", "huge 96 punch"])
+def test_reclaimable_anonymous_pages_count_in_no_domain(agent, own_cgroup, script):
+    """Only a machine of its own has a host that is quiet enough."""
+
+    def used():
+        domains = agent.fresh()["domains"]
+        (host,) = [d for d in domains if d["kind"] == "host"]
+        (ours,) = [d for d in domains if d["cgroup"] == cgroup.path]
+        return ours["unreclaimable_bytes"], host["unreclaimable_bytes"]
+
+    with own_cgroup.child(160 * MIB) as cgroup:
+        puppet = Puppet(cgroup, f"pause {script} pause")
+        puppet.paused()
+        before = used()
+        puppet.advance()
+        assert cgroup.usage() > 80 * MIB
+        eventually(lambda: used()[0] - before[0] < 4 * MIB, "memory.stat to catch up")
+        assert used()[1] - before[1] < 32 * MIB  # free pages on a CPU's own list are not available
+
+
+def test_memory_peak_keeps_a_charge_that_is_gone(own_cgroup):
+    with own_cgroup.child(160 * MIB) as cgroup:
+        Puppet(cgroup, "huge 96 free pause").paused()
+        assert cgroup.usage() < 8 * MIB
+        assert int(cgroup.read("memory.peak")) == pytest.approx(98 * MIB, abs=3 * MIB)
+
+
 def test_an_ancestors_swap_limit_binds(agent, own_cgroup):
     with (
         swap(),

@@ -1,0 +1,34 @@
+// Reading smaps_rollup walks the target's page tables, which takes about 15 ms for each GiB and
+// blocks its mmap calls meanwhile. This keeps such readings to 1% of the time.
+#pragma once
+
+#include <algorithm>
+
+#include "agent/base/system.h"
+
+namespace oomcast {
+
+class SmapsBudget {
+ public:
+  // Whether less than `share` of what can be saved up is spent. Times are in seconds.
+  [[nodiscard]] bool allows(double now, double share = 1) const {
+    return (refilled_at_ - now) * kShareOfTime < share * kMostSavedSeconds;
+  }
+
+  // Returns what `read` does.
+  auto spend_on(double now, const auto& read) {
+    const int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    auto result = read();
+    const double took = to_seconds(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began);
+    refilled_at_ = std::max(refilled_at_, now) + took / kShareOfTime;
+    return result;
+  }
+
+ private:
+  static constexpr double kShareOfTime = 0.01;
+  static constexpr double kMostSavedSeconds = 0.3;
+
+  double refilled_at_ = 0;
+};
+
+}  // namespace oomcast
