@@ -7,6 +7,7 @@
 
 #include "agent/base/text.h"
 #include "exporters/text/blame.h"
+#include "exporters/text/libraries.h"
 #include "exporters/text/names.h"
 
 namespace oomcast {
@@ -51,24 +52,10 @@ bool is_open_file(const std::string& type) {
 
 std::string container_remedy(const HeldObjects& held) {
   const std::string& name = held.name;
-  if (name.ends_with("Gcf.figs"))
-    return "pyplot keeps every figure until it is closed: call plt.close(fig) after saving it.";
-  if (held.type == "_tee") {
-    return "itertools.tee keeps every item that " + name +
-           " has not yet read: make a new iterator when it is needed, in place of that copy.";
-  }
-  if (has_substring(name, "_hooks"))
-    return "Register each hook once, or call remove() on the handle that registering returns.";
   if (held.graphs) {
     return "The tensors in " + name +
            " keep their autograd graphs: unless backward() is still to run through them, store "
            "loss.item() or tensor.detach(). Clear it once they have been used.";
-  }
-  // torchmetrics gives these names to the state of each metric that keeps every sample.
-  if (held.scope == Scope::attribute && (name.ends_with(".preds") || name.ends_with(".target"))) {
-    return "If " + name.substr(0, name.rfind('.')) +
-           " is a torchmetrics metric, it keeps every prediction: call its reset() after each "
-           "epoch's compute(). Otherwise clear the list once it has been used.";
   }
   if (!held.own) {
     return "A library keeps these objects in " + name +
@@ -86,24 +73,22 @@ std::string container_remedy(const HeldObjects& held) {
          (held.shared ? " Cloning its tensors would only move them out of shared memory." : "");
 }
 
-// Nothing that waits to be consumed may be dropped, so each of these makes the producer wait.
-std::string backpressure(const HeldObjects& held) {
-  if (has_substring(held.name, "_work_queue"))
-    return "wait for earlier futures before submitting more.";
-  if (held.type.starts_with("IMap")) {
-    return "Pool.imap reads all its input without waiting for you. Give it one slice of the input "
-           "at a time, with itertools.islice, and take each slice's results before the next.";
-  }
-  return "make its producer wait, with Queue(maxsize=N) and a put() that blocks, or speed up its "
-         "consumer. If one thread does both, take items out before putting more in.";
+// " in 2 ranks", or nothing for one process.
+std::string processes_clause(const Holder& holder) {
+  if (holder.processes <= 1) return "";
+  const Role role = holder.process.identity.role;
+  const char* noun = role == Role::trainer  ? "ranks"
+                     : role == Role::worker ? "workers"
+                                            : "processes";
+  return fmt::format(" in {} {}", grouped(holder.processes), noun);
 }
 
-}  // namespace
-
-std::string holder_phrase(const Holder& holder) {
+// The figures are those of one process.
+std::string figures_phrase(const Holder& holder) {
   const HeldObjects& held = holder.objects;
-  const std::string what =
-      fmt::format("{} ({}{})", held.name, held.scope == Scope::local ? "a local " : "", held.type);
+  const std::string where = processes_clause(holder);
+  const std::string what = fmt::format(
+      "{} ({}{}){}", held.name, held.scope == Scope::local ? "a local " : "", held.type, where);
   const std::string gain = pace(holder.items_per_second);
   switch (held.keeping) {
     case Keeping::array:
@@ -115,8 +100,8 @@ std::string holder_phrase(const Holder& holder) {
                          grouped(holder.items), gain);
     case Keeping::garbage:
     case Keeping::native:
-      return fmt::format("{} are {}, and their number rises by {}{}",
-                         counted(holder.items, held.type),
+      return fmt::format("{}{} are {}, and their number rises by {}{}",
+                         counted(holder.items, held.type), where,
                          held.keeping == Keeping::garbage ? "in uncollected reference cycles"
                                                           : "kept by no Python variable",
                          gain, size_clause(holder));
@@ -131,35 +116,41 @@ std::string holder_phrase(const Holder& holder) {
   return has + " and gains " + gain + size_clause(holder);
 }
 
+}  // namespace
+
+std::string holder_phrase(const Holder& holder) {
+  std::string text = figures_phrase(holder);
+  const bool is_sized = holder.bytes || holder.bytes_per_second;
+  if (holder.processes > 1 && is_sized) text += " in each";
+  if (!holder.share) return text;
+  return text + fmt::format(", {}{:.0f}% of the growth", holder.processes > 1 ? "together " : "",
+                            100 * std::clamp(*holder.share, 0.0, 1.0));
+}
+
 std::string holder_sentence(const Holder& holder) {
-  return role_name(holder.process) + ": " + holder_phrase(holder);
+  return (holder.processes > 1 ? "" : role_name(holder.process) + ": ") + holder_phrase(holder);
 }
 
 std::string holder_remedy(const Holder& holder, bool in_worker, bool gc_enabled) {
   const HeldObjects& held = holder.objects;
   const std::string& name = held.name;
-  if (held.capacity > 0 && held.keeping != Keeping::queue) {
+  if (held.capacity > 0 && held.keeping != Keeping::queue && held.keeping != Keeping::lru_cache) {
     return name +
            " has a fixed size and is filling: ask for the memory that it needs, or make it smaller "
            "if the job can do without its oldest contents.";
   }
+  if (auto known = library_remedy(held)) return *known;
   switch (held.keeping) {
     case Keeping::container:
-      break;
-    case Keeping::queue:
-      return name + " is filled faster than it is emptied: " + backpressure(held);
     case Keeping::lru_cache:
-      return "The cache of " + name +
-             " keeps its arguments and results: give lru_cache a small maxsize, or remove it.";
     case Keeping::cycle:
-      return "itertools.cycle keeps every item of its first pass: replace it with `while True: "
-             "yield from iterable`. That needs an iterable that can start again, such as a "
-             "DataLoader; "
-             "make a generator anew for each pass.";
+      break;
+    case Keeping::queue:  // nothing that waits to be consumed may be dropped
+      return name +
+             " is filled faster than it is emptied: make its producer wait, with Queue(maxsize=N) "
+             "and a put() that blocks, or speed up its consumer. If one thread does both, take "
+             "items out before putting more in.";
     case Keeping::array:
-      if (name.starts_with("EvalLoopContainer."))
-        return "The Trainer keeps every batch's logits for compute_metrics: keep less of each with "
-               "preprocess_logits_for_metrics.";
       return name +
              " gets ever larger: write it to a file in pieces, and drop each piece that has been "
              "written or used.";

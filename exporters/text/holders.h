@@ -7,10 +7,11 @@
 
 namespace oomcast {
 
-// "Model.kept (list) has 1,240 Tensors and gains 11 a second, about 11 MiB/s".
+// "Model.kept (list) has 1,240 Tensors and gains 11 a second, about 11 MiB/s". For several
+// processes: "Model.kept (list) in 2 ranks has ... 11 MiB/s in each, together 95% of the growth".
 std::string holder_phrase(const Holder& holder);
 
-// The same after "rank 1 trainer: ".
+// The same after "rank 1 trainer: ", unless it is of several processes.
 std::string holder_sentence(const Holder& holder);
 
 // What to change in the code, as whole sentences.

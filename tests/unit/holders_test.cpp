@@ -5,6 +5,7 @@
 #include "agent/storage/layout.h"
 #include "exporters/text/advice.h"
 #include "exporters/text/blame.h"
+#include "exporters/text/holders.h"
 #include "support.h"
 
 namespace oomcast::test {
@@ -55,6 +56,56 @@ TEST_CASE("holders rank by bytes, and by their count only where bytes explain li
   CHECK(names_in({counted("files", kSteady, 0), counted("large", kSteady, 1)}) == Names{"large"});
   CHECK(names_in({counted("files", kSteady, 0), losses}) == Names{"files"});
   CHECK(names_in({losses}).empty());
+}
+
+TEST_CASE("holders gain no more than their process, unless they keep shared memory") {
+  const auto sum_of = [](std::vector<HeapSeries> growing) {
+    double sum = 0;
+    for (const RankedHolder& ranked : rank_holders({.growing = std::move(growing)}, {}, 0, 0))
+      sum += must(ranked.holder.bytes_per_second);
+    return sum / kMiB;
+  };
+  HeapSeries large = counted("large", kSteady, 5);
+  CHECK(sum_of({large}) == doctest::Approx(10));
+  CHECK(sum_of({large, counted("other", kSteady, 0.8)}) == doctest::Approx(10));
+  large.objects.shared = true;
+  CHECK(sum_of({large}) == doctest::Approx(50));
+}
+
+TEST_CASE("processes that leak alike are one sentence, with their share of the growth") {
+  Holder holder{.process = {7, "python", {{"train.py"}, Role::trainer, 1}},
+                .objects = {.name = "Model.kept", .type = "list"},
+                .items = 20,
+                .items_per_second = 2,
+                .bytes = 20 * kMiB,
+                .bytes_per_second = 2 * kMiB};
+  const std::string figures = " has 20 items and gains 2 a second, about 2.0 MiB/s";
+  CHECK(holder_sentence(holder) == "rank 1 trainer: Model.kept (list)" + figures);
+  holder.share = 0.95;
+  CHECK(holder_phrase(holder) == "Model.kept (list)" + figures + ", 95% of the growth");
+  holder.processes = 2;
+  CHECK(holder_sentence(holder) ==
+        "Model.kept (list) in 2 ranks" + figures + " in each, together 95% of the growth");
+  holder.process.identity.role = Role::worker;
+  CHECK(holder_sentence(holder).starts_with("Model.kept (list) in 2 workers has"));
+}
+
+TEST_CASE("a known library's holder gets its remedy, also as one of several siblings") {
+  const std::vector<std::pair<HeldObjects, std::string>> cases{
+      {{.name = "Gcf.figs"}, "pyplot keeps"},
+      {{.name = "copy", .type = "_tee"}, "every item that copy has"},
+      {{.name = "net._forward_hooks", .graphs = true}, "Register each hook"},
+      {{.name = "Auc.ids + Auc.preds + 2 more", .scope = Scope::attribute}, "If Auc is a torch"},
+      {{.name = "Auc.preds", .scope = Scope::attribute, .graphs = true}, "autograd graphs"},
+      {{.name = "main.preds", .scope = Scope::local, .own = true}, "Bound main.preds"},
+      {{.name = "pool._work_queue", .keeping = Keeping::queue}, "emptied: wait for earlier"},
+      {{.name = "rows", .type = "IMapIterator", .keeping = Keeping::queue}, "emptied: Pool.imap"},
+      {{.name = "load", .keeping = Keeping::lru_cache, .capacity = 9000}, "a small maxsize"},
+      {{.name = "EvalLoopContainer.tensors", .keeping = Keeping::array}, "The Trainer keeps"}};
+  for (const auto& one : cases) {
+    CAPTURE(one.first.name);
+    CHECK(mentions(holder_remedy({.objects = one.first}, false, true), one.second));
+  }
 }
 
 TEST_CASE("one count that met the object as it was replaced does not hide it") {

@@ -96,8 +96,10 @@ std::optional<Candidate> examine(const HeapSeries& series, const ProcessRef& pro
     bytes_rate = std::min(bytes_rate, 4 * items_rate * static_cast<double>(now.bytes) /
                                           std::max(static_cast<double>(now.items), 1.0));
   }
+  // A process's RSS can miss the shared memory that it keeps, but nothing else.
   const double process_rate =
-      std::max({rate, rate_of(counts, &HeapCount::process_bytes), bytes_rate});
+      std::max({rate, rate_of(counts, &HeapCount::process_bytes), objects.shared ? bytes_rate : 0});
+  bytes_rate = std::min(bytes_rate, process_rate);
   if (process_rate <= 0) return std::nullopt;
   const double share = bytes_rate / process_rate;
   const double gained = bytes_rate * to_seconds(now.time_ns - counts.front().time_ns);
@@ -140,6 +142,9 @@ std::vector<RankedHolder> rank_holders(const Census& census, const ProcessRef& p
   std::vector<RankedHolder> ranked;
   for (Candidate& c : candidates) {
     double share = c.share >= kLeastShare ? c.share : 0;
+    // Together, the holders gain no more than their process does.
+    c.holder.bytes_per_second = c.holder.bytes_per_second.value_or(0) / std::max(sized, 1.0);
+    share /= std::max(sized, 1.0);
     if (sized < kExplainedShare && c.fit >= kLeastCorrelation) {
       if (share == 0) c.holder.bytes = c.holder.bytes_per_second = std::nullopt;
       share += (1 - sized) * c.fit * (c.holder.objects.own ? 0.5 : 0.3);
