@@ -71,15 +71,26 @@ void CensusSchedule::wait() const {
 }
 
 void CensusSchedule::add_to(Snapshot& snapshot) {
+  for (const Census& at_exec : snapshot.censuses) {
+    const auto is_replaced = [&](const auto& entry) { return entry.first.pid == at_exec.pid; };
+    std::erase_if(followed_, is_replaced);
+    std::erase_if(unreadable_, is_replaced);
+  }
   if (!running_.valid() || running_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     return;
   Taken taken = running_.get();
   taken.searched ? search_debt_ += taken.cost : budget_ -= taken.cost;
-  if (!taken.census || !taken.census->problem.empty()) {
-    followed_.erase(taken.key);
+  const auto followed = followed_.find(taken.key);
+  if (followed == followed_.end()) return;  // the census may be of the program before an exec
+  if (!taken.census && followed->second.last_ns > followed->second.first_ns) {
+    // Its heap has gone. Without the probes or address randomisation, only this shows an exec.
+    snapshot.censuses.push_back({.pid = taken.key.pid, .time_ns = snapshot.time_ns});
+    followed_.erase(followed);
+  } else if (!taken.census || !taken.census->problem.empty()) {
+    followed_.erase(followed);
     unreadable_[taken.key] = snapshot.time_ns + kRetryNs;
   } else if (!taken.searched) {
-    followed_.at(taken.key).cost = taken.cost;
+    followed->second.cost = taken.cost;
   }
   // A search counts other objects than the censuses around it, so it lists nothing itself.
   if (taken.census && !taken.searched) snapshot.censuses.push_back(std::move(*taken.census));

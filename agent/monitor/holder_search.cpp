@@ -42,6 +42,8 @@ void HolderSearch::add(const NodeState& state) {
     const auto process =
         std::ranges::find(state.processes, census.pid, [](auto& p) { return p.sample.key.pid; });
     if (process != state.processes.end()) latest_[census.pid] = {ref_of(*process), census};
+    // Only the empty census that marks an exec is as new as its snapshot.
+    if (census.time_ns == state.time_ns) latest_.erase(census.pid);
   }
 }
 

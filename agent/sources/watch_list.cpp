@@ -67,6 +67,7 @@ WatchList::Entry& WatchList::merge_reading(TaskReading task, MapCursor<Entries>&
   }
   if (!is_new && task.exec_id != entry.task.exec_id) {
     entry.program_read = false;
+    entry.replaced = entry.watched;
     entry.checked_code_bytes = entry.next_check_ns = 0;
   } else if (!is_new) {
     copy_program(old.facts, now.facts);
@@ -149,6 +150,8 @@ void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapsho
   for (size_t i = 0; i < watched.size(); ++i) {
     Entry& entry = *watched[i];
     ProcessSample& sample = snapshot.processes.emplace_back(entry.task.sample);
+    if (std::exchange(entry.replaced, false) && !sample.end_ns)
+      snapshot.censuses.push_back({.pid = sample.key.pid, .time_ns = snapshot.time_ns});
     entry.hpc_job = options_.below == 0 ? jobs[i] : sample.facts.hpc_job;
     if (!entry.hpc_job.empty() && entry.hpc_job == sample.facts.hpc_job) {
       const auto [job, is_new] = snapshot.slurm_jobs.try_emplace(entry.hpc_job, entry.job);

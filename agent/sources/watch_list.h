@@ -39,7 +39,8 @@ class WatchList {
       : procfs_(std::move(procfs)), options_(std::move(options)) {}
 
   // Fills snapshot.processes. The table lists every live process, so lost events hide only the
-  // processes that both began and ended since the last call.
+  // processes that both began and ended since the last call. An exec frees a process's heap, so
+  // the snapshot gets an empty census of it, which replaces any earlier one.
   void update(const KernelReading& reading, Snapshot& snapshot);
 
   // Adds kills, with their victims' program facts. With `below`, only those of watched processes.
@@ -59,6 +60,7 @@ class WatchList {
     bool watched = false;
     bool matched = false;
     bool program_read = false;
+    bool replaced = false;                        // by an exec, since the last snapshot
     int64_t listed_ns = 0;                        // when the table last had it
     int tables_missed = 0;                        // since then
     std::optional<std::string> step_daemons_job;  // as in SlurmClaim

@@ -260,6 +260,84 @@ def beside_a_history():
         kept.append(block())
 
 
+class Episode:
+    def __init__(self):
+        self.frames = block()
+
+    @functools.cache  # noqa: B019
+    def reward(self, step):
+        return step / 3
+
+
+def keys_share_an_instance():
+    for _ in steps():
+        episode = Episode()
+        for step in range(20):
+            episode.reward(step)
+
+
+def items_share_a_block():
+    """Each block is in two transitions, as an observation is in a replay buffer."""
+    transitions, last = [], b""
+    for _ in steps():
+        for _ in range(16):
+            transitions.append((last, last := block()[: BLOCK // 16]))
+
+
+def item_repeated():
+    repeats = []
+    for _ in steps():
+        repeats += [Record(block())] * 30
+
+
+def items_with_back_references():
+    episodes = []
+    for _ in steps():
+        for _ in range(8):
+            episode = Record(block()[: BLOCK // 8])
+            episode.steps = [Record(episode) for _ in range(3)]
+            episodes.append(episode)
+
+
+def listed_and_indexed():
+    rows, by_id = [], {}
+    for _ in steps():
+        for _ in range(16):
+            rows.append(block()[: BLOCK // 16])
+            by_id[len(rows)] = rows[-1]
+
+
+class Rollout:
+    def __init__(self):
+        self.obs, self.actions, self.c, self.d, self.e, self.f, self.g, self.h = (
+            [] for _ in range(8)
+        )
+
+
+def many_attributes():
+    """Each is too small to be listed alone."""
+    rollout = Rollout()
+    for _ in steps():
+        for name in vars(rollout):
+            getattr(rollout, name).append(block()[: BLOCK // 8])
+
+
+def two_locals():
+    inputs, outputs = [], {}
+    for step in steps():
+        inputs.append(block()[: BLOCK // 2])
+        outputs[step] = block()[: BLOCK // 2]
+
+
+def one_list_in_each_layer():
+    layers = [type(f"Layer{i}", (), {})() for i in range(8)]
+    for i in range(8):
+        layers[i].outputs = []
+    for _ in steps():
+        for i in range(8):
+            layers[i].outputs.append(block()[: BLOCK // 8])
+
+
 def native_memory():
     import ctypes
 
@@ -269,6 +347,40 @@ def native_memory():
     for step in steps():
         ctypes.memset(libc.malloc(BLOCK), 1, BLOCK)
         losses.append(step / 3)
+
+
+def ring():
+    recent = collections.deque(maxlen=500)
+    for _ in steps():
+        recent.append(block())
+
+
+def list_of_none():
+    """It is full at the fifth census."""
+    cache = [None] * 96
+    for step in steps():
+        cache[(step + 32) % 96] = block()
+        if step == 0:
+            cache[:32] = [block() for _ in range(32)]
+
+
+def ring_beside_a_leak():
+    recent, kept = collections.deque(maxlen=500), []
+    for _ in steps():
+        recent.append(block()[: BLOCK // 2])
+        kept.append(block()[: BLOCK // 2])
+
+
+def ring_and_list_under_one_name():
+    TABLES["other"] = collections.deque([1], maxlen=500)
+    list_in_dict()
+
+
+def never_written():
+    """calloc maps each block afresh."""
+    kept = []
+    for _ in steps():
+        kept.append((bytes(16 * BLOCK), block()))
 
 
 def level_buffer():
@@ -368,7 +480,7 @@ def everything():
 
     wait_for_input, globals()["steps"] = steps, few_steps
     names = list(globals())
-    for name in names[names.index("global_list") : names.index("native_memory")]:
+    for name in names[names.index("global_list") : names.index("Episode")]:
         if name in ("decode", "make_hook", "remember", "shuffled"):
             continue
         threading.Thread(target=globals()[name], daemon=True).start()

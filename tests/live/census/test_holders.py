@@ -1,6 +1,7 @@
 """Each way of keeping memory, on each supported CPython. A job grows by 4 MiB between censuses."""
 
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from counting import KEEPERS, TAKE_CENSUS, censuses, talking
 
 from conftest import conda_python
-from harness import MIB, PYTHON_VERSIONS, TIMEOUT
+from harness import MIB, PYTHON_VERSIONS, TIMEOUT, Agent, eventually, status_field
 
 pytestmark = pytest.mark.host_only
 
@@ -48,6 +49,17 @@ HOLDERS = {
     "namespace_from_code": ("namespace_from_code.state.episodes", "list", "container"),
     "beside_a_history": ("beside_a_history.kept", "list", "container"),
 }
+# What they keep adds up to the growth only if shared objects count once, and siblings as one.
+SUMS = {
+    "keys_share_an_instance": ("Episode.reward", "lru_cache", "lru_cache"),
+    "items_share_a_block": ("items_share_a_block.transitions", "list", "container"),
+    "item_repeated": ("item_repeated.repeats", "list", "container"),
+    "items_with_back_references": ("items_with_back_references.episodes", "list", "container"),
+    "listed_and_indexed": ("listed_and_indexed.rows", "list", "container"),
+    "many_attributes": ("Rollout.obs + Rollout.actions + 6 more", "list", "container"),
+    "two_locals": ("two_locals.inputs + two_locals.outputs", "container", "container"),
+    "one_list_in_each_layer": ("Layer0.outputs + Layer5.outputs + 6 more", "list", "container"),
+}
 WITH_TORCH = {
     "larger_array": ("larger_array.scores", "ndarray", "array"),
     "array_views": ("array_views.corners", "list", "container"),
@@ -78,9 +90,64 @@ def assert_first_holders(python, expected):
 
 
 def test_each_way_of_keeping(python):
-    (holder,) = assert_first_holders(python, HOLDERS)["local_list"]
+    found = assert_first_holders(python, HOLDERS)
+    capacities = {k: holder["capacity"] for k, (holder,) in found.items() if holder["capacity"]}
+    assert capacities == {"bounded_cache": 100_000}
+    (holder,) = found["local_list"]
     assert (holder["items"], holder["item_type"]) == (128, "Record")
     assert holder["items_per_second"] == pytest.approx(16)
+
+
+def test_holders_add_up_to_what_was_kept():
+    found = assert_first_holders("/usr/bin/python3", SUMS)
+    sizes = {keeper: holder["bytes"] for keeper, (holder,) in found.items()}
+    assert sizes == pytest.approx(dict.fromkeys(SUMS, 32 * MIB), rel=0.15)
+
+
+def test_no_holder_exceeds_its_process():
+    with talking("/usr/bin/python3", KEEPERS, "never_written") as job:
+        for holders in censuses(job, 9):
+            anon = int(status_field(job.pid, "RssAnon")) << 10
+            assert all(holder["bytes"] <= anon for holder in holders)
+    assert holders[0]["bytes_per_second"] == pytest.approx(4 * MIB, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("keeper", "capacities"),
+    [
+        ("ring", {500}),
+        ("bounded_cache", {100_000}),
+        ("list_of_none", {96}),
+        ("ring_beside_a_leak", {500, None}),
+        ("ring_and_list_under_one_name", {None}),
+    ],
+)
+def test_a_capacity_is_known_from_the_first_finding_on(keeper, capacities):
+    with talking("/usr/bin/python3", KEEPERS, keeper) as job:
+        for holders in list(censuses(job, 6))[3:]:
+            assert {holder["capacity"] for holder in holders} == capacities
+
+
+@pytest.mark.parametrize("source", ["procfs", "ebpf"])
+def test_an_exec_ends_a_holder_and_the_next_program_gets_its_own(own_cgroup, tmp_path, source):
+    leak = "import time\n{0} = []\nfor _ in range(1500): {0}.append(b'1' * 2**17); time.sleep(0.01)"
+    second = leak.format("after")
+    on_signal = f"lambda *_: os.execv(sys.executable, [sys.executable, '-c', {second!r}])"
+    first = f"import os, signal, sys\nsignal.signal(signal.SIGUSR1, {on_signal})\n"
+    flags = ["--stacks", "--source", source]
+    with Agent(tmp_path, *flags, match="^python") as agent, own_cgroup.child(400 * MIB) as cgroup:
+        command = ["/usr/bin/python3", "-c", first + leak.format("before")]
+        job = subprocess.Popen(cgroup.wrap(command))
+
+        def names():
+            domain = agent.domain_of(cgroup)
+            return [holder["name"] for holder in domain["diagnosis"]["holders"]] if domain else []
+
+        assert eventually(names, "a holder", 15) == ["before"]
+        job.send_signal(signal.SIGUSR1)
+        eventually(lambda: b"before" not in Path(f"/proc/{job.pid}/cmdline").read_bytes(), "exec")
+        agent.fresh()
+        assert eventually(names, "the next holder", 15) == ["after"]
 
 
 @pytest.mark.parametrize("keeper", ["subclass_by_a_library", "subclass_with_a_mixin"])

@@ -8,6 +8,9 @@ namespace oomcast::heap {
 namespace {
 
 constexpr uint64_t kSampleSize = 384;
+// In an lru_cache, from 3.10 to 3.14.
+constexpr Address kCacheEntriesAt = 72;
+constexpr Address kCacheMaxsizeAt = 96;
 
 // Steps of the golden ratio visit every index once, and spread any first few evenly.
 std::vector<uint64_t> spread_indices(uint64_t count) {
@@ -66,8 +69,13 @@ uint64_t length_of(Reader& reader, Address container, Form form) {
 }
 
 uint64_t capacity_of(Reader& reader, Address container, Form form) {
-  const uint64_t most = form == Form::deque ? reader.memory.get(container + 64) : 0;
+  if (form != Form::deque && form != Form::lru_cache) return 0;
+  const uint64_t most = reader.memory.get(container + (form == Form::deque ? 64 : kCacheMaxsizeAt));
   return most < kMostItems ? most : 0;
+}
+
+Address entries_of_cache(Reader& reader, Address cache) {
+  return reader.memory.get(cache + kCacheEntriesAt);
 }
 
 std::vector<Item> sample_items(Reader& reader, Address container, Form form) {

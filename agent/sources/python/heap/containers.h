@@ -12,8 +12,11 @@ struct Item {
 
 uint64_t length_of(Reader& reader, Address container, Form form);
 
-// The most items that a deque can hold; 0 for no limit, and for other containers.
+// The most items that a deque or an lru_cache can hold; 0 for no limit, and for other containers.
 uint64_t capacity_of(Reader& reader, Address container, Form form);
+
+// The dict in which an lru_cache keeps its entries.
+Address entries_of_cache(Reader& reader, Address cache);
 
 // All the items of a small container, and a few hundred of a large one. Any first part of the
 // result is spread evenly over the container, and the same container gives the same result.

@@ -100,7 +100,6 @@ int64_t whole(double number) {
 }
 
 Groups add_up(Tree& tree) {
-  constexpr float kLargestWeight = 1e10;
   for (size_t i = tree.size() - 1; i > 0; --i)
     tree[tree[i].parent].totals.add(tree[i].totals, tree[i].weight);
   Groups groups;
@@ -116,6 +115,8 @@ Groups add_up(Tree& tree) {
     group.count.totals.add(node.totals, node.weight);
     group.count.instances += node.weight;
     group.count.capacity += static_cast<double>(node.capacity) * node.weight;
+    group.has_unbounded |= node.capacity == 0 && node.keeping != Keeping::array;
+    if (group.has_unbounded) group.count.capacity = 0;
     const Node& best = tree[group.node];
     if (group.node == 0 || node.totals.bytes * node.weight >= best.totals.bytes * best.weight)
       group.node = i;
@@ -131,6 +132,11 @@ std::vector<GroupId> groups_above(const Tree& tree, uint32_t node) {
     if (tree[i].counted) groups.push_back(group_of(tree[i]));
   }
   return groups;
+}
+
+const Node& last_named(const Tree& tree, uint32_t node) {
+  while (node != 0 && tree[node].step.kind < Step::Kind::extend) node = tree[node].parent;
+  return tree[node];
 }
 
 HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeNames& code) {

@@ -12,12 +12,13 @@ struct GroupCount {
   Totals totals;
   double items = 0;
   double instances = 0;  // how many containers or arrays have the name
-  double capacity = 0;
+  double capacity = 0;   // 0 unless each of its containers has one
 };
 
 struct Group {
   GroupCount count;
   uint32_t node = 0;  // the instance that stands for most bytes
+  bool has_unbounded = false;
 };
 
 using Groups = std::unordered_map<GroupId, Group>;
@@ -30,6 +31,9 @@ Groups add_up(Tree& tree);
 
 // The groups of the containers through which the walk came to the node, nearest first.
 std::vector<GroupId> groups_above(const Tree& tree, uint32_t node);
+
+// The node at which the last attribute or variable in the node's name was followed.
+const Node& last_named(const Tree& tree, uint32_t node);
 
 HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeNames& code);
 

@@ -65,6 +65,9 @@ class Memory {
   // From a sample of the range's pages, between 0 and 1.
   double resident_share(Address begin, uint64_t size);
 
+  // Each page is read anew when it is next needed.
+  void forget_pages() { slots_.assign(kCachedPages, {}); }
+
   [[nodiscard]] bool is_exhausted() const { return reads_left_ == 0; }
   void allow_reads(size_t count) { reads_left_ = count; }
 

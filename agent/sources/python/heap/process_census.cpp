@@ -50,6 +50,7 @@ std::optional<Census> ProcessCensus::take(MemoryAccess access, int64_t time_ns,
   const bool was_cut_short = memory.is_exhausted() || walk.is_full();
   memory.allow_reads(2 * kMostKeptTypes);  // for the names and lengths
 
+  walk.divide_shared_objects();
   Tree& tree = walk.tree();
   const Groups groups = add_up(tree);
   history_.add(time_ns, process_bytes, groups, search);

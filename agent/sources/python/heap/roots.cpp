@@ -74,6 +74,8 @@ void walk_unreached(Walk& walk, Reader& reader, const Modules& modules, Address 
   constexpr uint64_t kMostObjects = 3000;
   constexpr size_t kMostNodesOfGeneration = 20'000;
   Memory& memory = reader.memory;
+  // A list's newest objects soon go, so its end as the census first read it may lead nowhere now.
+  memory.forget_pages();
   const Slots generations{interpreter + reader.target.layout.gc + reader.layout.generations,
                           kGenerationBytes, 3};
   for (uint64_t i = 0; i < generations.count; ++i) {

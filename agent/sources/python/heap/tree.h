@@ -56,6 +56,8 @@ struct Node {
   uint64_t capacity = 0;
 };
 
+inline constexpr float kLargestWeight = 1e10;
+
 // Parents come before their children. The first node is the root, and stands for no object.
 using Tree = std::deque<Node>;
 

@@ -23,6 +23,11 @@ float share_of(uint64_t bytes, uint64_t references) {
   return static_cast<float>(bytes) / static_cast<float>(std::max<uint64_t>(references, 1));
 }
 
+// The interpreter's own objects, such as frames, also have references that the walk does not read.
+bool holds_data(const Type& type) {
+  return type.is_class || is_container(type.form) || is_array(type.form);
+}
+
 }  // namespace
 
 Walk::Walk(Reader& reader, const Modules& modules, Types& types, size_t most_nodes)
@@ -32,7 +37,8 @@ Walk::Walk(Reader& reader, const Modules& modules, Types& types, size_t most_nod
       types_(types),
       arrays_(reader),
       most_nodes_(most_nodes),
-      limit_(most_nodes) {}
+      limit_(most_nodes),
+      shares_(most_nodes) {}
 
 const Type* Walk::type_of(Address object) {
   // The low half of the first word counts references. A freed object has none, or a pointer there.
@@ -62,15 +68,21 @@ uint32_t Walk::add_node(uint32_t parent, Address object, const Type* type, Step 
     if (type->keeping != Keeping::container) node.keeping = type->keeping;
     node.totals = {.bytes = static_cast<float>(type->size), .unsized = type->unsized ? 1.F : 0.F};
   }
+  const auto index = static_cast<uint32_t>(tree_.size());
+  if (stands_for_others_ && type != nullptr && holds_data(*type))
+    shares_.add(object, index, memory_.get<uint32_t>(object));
   tree_.push_back(node);
-  return static_cast<uint32_t>(tree_.size() - 1);
+  return index;
 }
 
 // Returns the object's node. An object that leads to nothing gets none, and counts in its parent.
 uint32_t Walk::follow(uint32_t parent, Address object, const Step& step) {
   if (object == 0 || tree_.size() >= limit_ || ++steps_ > most_nodes_ * kStepsPerNode) return 0;
   leads_back_ = leads_back_ || object == unreached_;
-  if (seen_.contains(object)) return 0;
+  if (seen_.contains(object)) {
+    shares_.meet_again(object, parent);
+    return 0;
+  }
   const Type* type = type_of(object);
   if (type == nullptr) return 0;
   if (type->form == Form::plain && (!type->unsized || !seen_.insert(object))) {
@@ -292,7 +304,11 @@ void Walk::expand(uint32_t index) {
   }
   if (!is_container(form)) return;
   node.items = length_of(reader_, node.address, form);
-  node.capacity = capacity_of(reader_, node.address, form);
+  const Node& above = tree_[node.parent];
+  const bool is_cache = above.type != nullptr && above.type->form == Form::lru_cache &&
+                        node.address == entries_of_cache(reader_, above.address);
+  node.capacity = is_cache ? capacity_of(reader_, above.address, Form::lru_cache)
+                           : capacity_of(reader_, node.address, form);
   node.counted = node.items > 0;
   node.totals.bytes += static_cast<float>(node.items * (form == Form::dict ? 4 * kWord : kWord));
   if (node.counted) containers_.push_back(index);
@@ -323,12 +339,14 @@ void Walk::expand_items(uint32_t index, unsigned depth) {
       steps_ + ((node.items <= kFewItems ? 20'000 : 2'000) >> std::min(depth, 4U));
   const bool was_in_sample = in_sample_;
   in_sample_ = in_sample_ || items.size() < node.items;
+  const bool stood_for_others = stands_for_others_;
   uint32_t others = index;
   size_t followed = 0;
   size_t empty = 0;
   for (const Item& item : items) {
     if (tree_.size() >= limit_ || (followed >= kFewestItems && steps_ > enough)) break;
     if (followed++ == 1 && node.items > kFewestItems) others = add_node(index, 0, nullptr, {});
+    stands_for_others_ = stood_for_others || others != index;
     const Type* type = type_of(item.value);
     const bool is_none = type != nullptr && type->name == "NoneType";
     empty += is_none ? 1 : 0;
@@ -340,6 +358,7 @@ void Walk::expand_items(uint32_t index, unsigned depth) {
     expand_containers(first, depth + 1);
   }
   in_sample_ = was_in_sample;
+  stands_for_others_ = stood_for_others;
   if (followed == 0) node.totals.unsized += static_cast<float>(node.items);
   if (followed > 1 && others != index)
     tree_[others].weight = share_of(node.items - 1, followed - 1);

@@ -4,7 +4,7 @@
 
 #include "agent/sources/python/heap/address_set.h"
 #include "agent/sources/python/heap/arrays.h"
-#include "agent/sources/python/heap/tree.h"
+#include "agent/sources/python/heap/shares.h"
 
 namespace oomcast::heap {
 
@@ -33,6 +33,8 @@ class Walk {
   [[nodiscard]] bool has_seen(Address object) const { return seen_.contains(object); }
   [[nodiscard]] bool is_full() const { return tree_.size() >= most_nodes_; }
   Tree& tree() { return tree_; }
+  // Call it once, after the last object has been added.
+  void divide_shared_objects() { shares_.apply(tree_); }
 
  private:
   struct Temporary {
@@ -66,6 +68,7 @@ class Walk {
   Tree tree_{1};
   size_t expanded_ = 1;
   AddressSet seen_;
+  Shares shares_;
   std::vector<uint32_t> containers_;  // whose items have not been followed yet
   std::vector<Temporary> temporaries_;
   // A library's callback is a poor name for the object that it is bound to, so it is followed only
@@ -74,9 +77,10 @@ class Walk {
   bool defers_methods_ = true;
   size_t steps_ = 0;  // references followed, which measures the work
   bool library_classes_ = false;
-  bool in_sample_ = false;   // below a container of which only some items are followed
-  Address unreached_ = 0;    // the object that add_unreached is walking from
-  bool leads_back_ = false;  // to that object
+  bool in_sample_ = false;          // below a container of which only some items are followed
+  bool stands_for_others_ = false;  // below an item that may get a weight
+  Address unreached_ = 0;           // the object that add_unreached is walking from
+  bool leads_back_ = false;         // to that object
 };
 
 }  // namespace oomcast::heap
