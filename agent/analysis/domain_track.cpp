@@ -128,7 +128,7 @@ const DomainState& DomainTrack::add(double t, const DomainSample& sample,
   state_.sample = sample;
   phase_ = phases_.update(sample, processes);
   // A buffer that has fitted and is full leaves no evidence of growth.
-  const bool filled = projection_.buffer_filling && !projection_.forecast.kill &&
+  const bool filled = projection_.buffer_filling && !state_.forecast.kill &&
                       bounds_of(sample, processes).unfilled == 0;
   if (phase_ != Phase::running || filled) begin_job(t);
   history_.push(measure(t, sample, processes, phases_.loaded()));
@@ -140,7 +140,7 @@ void DomainTrack::forecast(const DomainProcesses& processes) {
   projection_ = projector_.update(since(points(), began_), bounds_of(state_.sample, processes));
   state_.workloads = workloads_of(state_.sample, processes);
   state_.thrashing = is_thrashing(points(), state_.sample);
-  state_.forecast = projection_.forecast;
+  state_.forecast = {.bytes_per_second = projection_.bytes_per_second};
 }
 
 // When workers exit or a victim frees its memory, the window shows next to no growth for a moment.
@@ -164,12 +164,11 @@ const DomainState& DomainTrack::conclude(const DomainProcesses& processes, bool 
   const DomainSample& sample = state_.sample;
   const DomainPoints job = since(points(), began_);
   const double now = job.back().t;
-  Forecast& forecast = projection_.forecast;
-  forecast = alarm_.judge(
+  const Forecast forecast = alarm_.judge(
       job, projection_,
       {sample, phase_ == Phase::importing, state_.thrashing, shielded, processes.seconds_left});
   history_.back().forecast = forecast.kill;
-  episode_ = next_episode(episode_, projection_, job, state_.thrashing);
+  episode_ = next_episode(episode_, projection_, forecast, job, state_.thrashing);
 
   const auto growth_since = episode_ ? std::optional(episode_->from) : std::nullopt;
   state_.job_began = began_;

@@ -13,20 +13,20 @@ struct Thresholds {
 
   // A change is material if it exceeds this share of the room that is left. Lower notices slower
   // leaks sooner, and takes more noise for a change.
-  double material_room = 0.04;
+  double material = 0.01;
   // It must also exceed this share of what is in use, which matters when little room is left.
   double material_use = 0.002;
   // Samples that an estimate needs. Fewer show it sooner, and mistake more warm-ups for growth.
   size_t fewest_samples = 5;
   // The rise must be this many times the scatter around the fit. Lower finds leaks under heavier
   // noise, and takes more wandering for a leak.
-  double rise_over_scatter = 3;
+  double rise_over_scatter = 4;
   // With fewer samples than this, that factor grows in proportion. With more it shrinks, down to
   // this share of itself.
-  double noise_samples = 48;
-  double noise_relief = 0.6;
+  double noise_samples = 36;
+  double noise_relief = 1;
   // It must also be this share of a material change. Lower shows slower leaks sooner.
-  double least_rise = 0.125;
+  double least_rise = 0.001;
   // Buffers that fill at this share of the floor's rate are all of its growth. The two rates are
   // measured apart, so higher takes their difference for a leak.
   double buffer_share = 0.8;
@@ -143,7 +143,7 @@ struct Thresholds {
   // Memory must have reached a new high within this many times its longest earlier pause.
   double alarm_pauses = 1.5;
   // The estimate must stay that near for this share of the evidence, so that a spike raises none.
-  double alarm_hold = 0.03;
+  double steady_share = 0.03;
   // Without a fresh estimate, it rests on the growth in this last share of the job's age. Higher
   // rides out longer stalls, and alarms for longer after growth has stopped.
   double resume_share = 0.4;
@@ -151,6 +151,7 @@ struct Thresholds {
   double clear_reach = 3;
   // A domain can be thrashing once it has been this full for this many samples.
   double full_share = 0.97;
+  double near_share = 0.85;
   size_t thrashing_samples = 4;
   // Unwritten pages put a cgroup's outlook in doubt when they are this share of its limit, and
   // bring it to this fullness. The kernel mostly slows the writer down, so they raise no alarm.

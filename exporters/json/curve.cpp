@@ -52,6 +52,7 @@ std::string curve_row_json(const CurvePoint& point, const Forecast& forecast) {
 std::string curve_json(const CurveSummary& curve) {
   OrderedJson out{{"schema", kJsonSchema}};
   out.update(row_of(curve.last, curve.forecast));
+  out["safe_seconds"] = rounded(curve.forecast.safe_seconds);
   add_sizes(out, curve);
   out["peak_at_seconds"] = rounded(curve.peak.seconds);
   out["limit_reached_at_seconds"] = rounded(curve.reached_at);

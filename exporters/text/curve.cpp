@@ -32,6 +32,7 @@ std::string headline_of(const CurveSummary& curve) {
     return fmt::format("Memory reached {} after {}", limit, time_text(curve, *curve.reached_at));
   if (curve.forecast.outlook == Outlook::kill) return "Memory was heading for " + limit;
   if (curve.forecast.outlook == Outlook::fits) return "Memory was set to stay under " + limit;
+  if (curve.forecast.safe_seconds) return "Memory was still growing, below " + limit;
   return "The log does not show whether memory would have stayed under " + limit;
 }
 
@@ -44,6 +45,8 @@ std::string last_row_sentence(const CurveSummary& curve) {
   if (const auto& kill = curve.forecast.kill) {
     text += fmt::format(", with {} left ({} to {})", format_duration(kill->seconds),
                         format_duration(kill->earliest), format_duration(kill->latest));
+  } else if (const auto& safe = curve.forecast.safe_seconds) {
+    text += ", and safe for at least " + format_duration(*safe);
   }
   return text + ".";
 }

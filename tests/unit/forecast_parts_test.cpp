@@ -4,7 +4,6 @@
 
 #include "agent/analysis/forecast/components.h"
 #include "agent/analysis/forecast/peaks.h"
-#include "agent/analysis/forecast/range.h"
 #include "agent/analysis/forecast/regime.h"
 #include "agent/analysis/forecast/trend.h"
 #include "support.h"
@@ -122,19 +121,6 @@ TEST_CASE("the first workers end start-up, but a validation loader erases nothin
   CHECK(Components(training, kMaterial).points.front().t == 60);
   const auto validation = with_workers([](double t) { return t >= 60 && t < 65 ? 60 : 0; });
   CHECK(Components(validation, kMaterial).points.front().t == 1);
-}
-
-TEST_CASE("the range is as wide as the job's earlier deadlines were apart") {
-  const auto range_after = [](const Function& deadline) {
-    std::vector<DomainPoint> points;
-    for (double t = 0; t <= 100; ++t)
-      points.push_back({.t = t, .forecast = Countdown{deadline(t) - t}});
-    return with_range(100, points, 0);
-  };
-  const Countdown held = range_after([](double) { return 200; });
-  const Countdown slipped = range_after([](double t) { return 2 * t; });
-  CHECK((held.earliest > 90 && held.earliest < 95 && held.latest < 130));
-  CHECK((slipped.earliest < 70 && slipped.latest > 160));
 }
 
 }  // namespace oomcast::test

@@ -36,14 +36,14 @@ Parts growth_over(DomainPoints window, const Forecast& forecast) {
 // Every forked Python worker copies a little of its interpreter; that is not reported as a cause.
 bool holds_much_cow(const DiagnosisInput& input) {
   const DomainPoint& now = input.points.back();
-  const double span = input.projection.forecast.period.value_or(now.t - input.points.front().t);
+  const double span = input.domain.forecast.period.value_or(now.t - input.points.front().t);
   double copied = 0;
   for (const DomainPoint& point : since(input.points, now.t - 1.5 * span)) {
     copied = std::max(copied, point.parts.cow);
   }
   const WorkerTotals workers(input.occupants);
   return copied > 0.1 * now.used && copied > 0.15 * (workers.copied + workers.still_shared) &&
-         (workers.count > 0 || input.projection.forecast.shape == Shape::sawtooth);
+         (workers.count > 0 || input.domain.forecast.shape == Shape::sawtooth);
 }
 
 Cause cause_without_growth(const DiagnosisInput& input) {
@@ -191,7 +191,7 @@ Diagnosis diagnose(const DiagnosisInput& input, DiagnosisMemory& memory) {
   const DomainPoints window =
       since(input.points, held.growth_since.value_or(input.projection.since));
   diagnosis.window_seconds = window.back().t - window.front().t;
-  diagnosis.growth = growth_over(window, input.projection.forecast);
+  diagnosis.growth = growth_over(window, input.domain.forecast);
   const Attribution attribution(held, window, diagnosis.growth);
   if (input.growth_since) {
     memory.cause.update(now, attribution.leader(), attribution.standing_of(memory.cause.held()),

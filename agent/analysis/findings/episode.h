@@ -17,7 +17,7 @@ struct Episode {
 
 // An episode from before the end of start-up is over.
 std::optional<Episode> next_episode(const std::optional<Episode>& last,
-                                    const Projection& projection, DomainPoints points,
-                                    bool thrashing);
+                                    const Projection& projection, const Forecast& forecast,
+                                    DomainPoints points, bool thrashing);
 
 }  // namespace oomcast

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "agent/analysis/forecast/model.h"
-#include "agent/analysis/forecast/range.h"
 #include "agent/analysis/forecast/regime.h"
 #include "agent/analysis/thresholds.h"
 #include "agent/analysis/track/history.h"
@@ -14,7 +13,7 @@ namespace {
 
 constexpr double kForever = std::numeric_limits<double>::infinity();
 
-void describe(const Model& model, const Components& parts, Forecast& forecast) {
+void describe(const Model& model, const Components& parts, Projection& forecast) {
   const GrowthCurve& leading = model.copies.rate > model.leak.rate ? model.copies : model.leak;
   forecast.bytes_per_second = model.rate();
   forecast.shape = model.rate() == 0                              ? Shape::flat
@@ -35,36 +34,6 @@ void describe(const Model& model, const Components& parts, Forecast& forecast) {
   if (model.rate() == 0) forecast.plateau = model.top;
 }
 
-// It takes a long level stretch, or a known end to the growth, to say that a job fits. Slowing is
-// no proof of an end and a jump may recur, so here all recent growth is taken to go on.
-bool fits(const Model& model, const Components& parts, const Bounds& bounds, DomainPoints job) {
-  const DomainPoint& now = job.back();
-  const double from = now.t - kThresholds.level_share * (now.t - job.front().t);
-  const DomainPoints level = since(job, from);
-  if (samples_in(level) < kThresholds.level_samples || parts.points.front().t > from) return false;
-  // A buffer that leaves room for another may be the first of many, so only its end will tell.
-  if (model.buffer.rate > 0 && model.top + bounds.unfilled + bounds.buffer_size < now.capacity)
-    return false;
-  const Curve floor = coarse(since(Dots(parts.floor), from), kThresholds.level_samples);
-  const Line line = fitted_line(floor);
-  // A jump can be too recent to move the medians.
-  if (parts.floor.back().y - line.at(now.t) > material_for(now)) return false;
-  const double rate =
-      model.buffer.rate > 0 ? model.leak.rate : std::max(line.slope, model.leak.rate);
-  const double span = now.t - from;
-  const double ahead = std::max(kThresholds.farthest_reach * span, kThresholds.least_fit_seconds);
-  const double growth =
-      rate * ahead * (model.leak.rate > 0 && !model.leak.slows() ? kThresholds.leak_caution : 1);
-  const double copies =
-      std::min(model.copies.rate * ahead * kThresholds.copy_caution, bounds.still_shared);
-  const double highest = std::max(model.top, std::ranges::max(level, {}, &DomainPoint::high).high);
-  // Noise can hide growth of about its own size in each such span.
-  const double hidden =
-      model.buffer.rate > 0 ? 0 : kThresholds.farthest_reach / 2 * scatter(floor, line);
-  return highest + hidden + growth + copies + bounds.unfilled <
-         (1 - kThresholds.fit_margin) * now.capacity;
-}
-
 // Growth that has only slowed is as old as the evidence.
 double growing_since(const Model& model, const Components& parts) {
   const Dot& first = parts.floor.front();
@@ -82,69 +51,44 @@ bool is_paused(Dots curve) {
                                              kThresholds.slowdown_share * span_of(curve));
 }
 
-bool still_serves(const Projection& projection, const DomainPoint& at, const DomainPoint& now) {
-  const double passed = now.t - at.t;
-  const double evidence = now.t - projection.since;
-  const double moved = std::abs(now.used - at.used) + std::abs(now.capacity - at.capacity);
-  if (moved >= material_for(now) / 2) return false;
-  if (passed < kThresholds.refit_share * evidence) return true;
-  const double reach = moved / passed * evidence * kThresholds.farthest_reach;
-  return !projection.forecast.kill && reach < (now.capacity - now.used) / 2 &&
-         passed < std::min(kThresholds.calm_refit_share * evidence, kThresholds.calm_refit_seconds);
-}
-
-}  // namespace
-
-double material_for(const DomainPoint& now) {
-  return std::max(kThresholds.material_room * (now.capacity - now.used),
-                  kThresholds.material_use * now.used);
-}
-
 Projection project(DomainPoints job, const Bounds& bounds) {
   const Components parts(job, material_for(job.back()));
-  const DomainPoint& now = job.back();
-  const double ceiling = now.capacity - bounds.reserve;
   Projection out{
-      .started = parts.floor.front().t, .since = parts.points.front().t, .ceiling = ceiling};
+      .started = parts.floor.front().t, .since = parts.points.front().t, .bounds = bounds};
   if (parts.points.size() < kThresholds.fewest_samples) {
-    out.forecast.shape = parts.points.size() < job.size() ? Shape::startup : Shape::unknown;
+    out.shape = parts.points.size() < job.size() ? Shape::startup : Shape::unknown;
     return out;
   }
 
-  const Model model = model_of(parts, bounds);
-  const DomainPoints basis = since(job, model.since);
+  out.model = std::make_shared<Model>(model_of(parts, bounds));
+  const Model& model = *out.model;
   out.growing = model.rate() > 0;
   out.since = model.since;
   out.growing_since = growing_since(model, parts);
-  out.samples = samples_in(since(job, out.growing_since));
   out.paused = model.copies.rate <= model.leak.rate + model.buffer.rate &&
                is_paused(since(Dots(parts.floor), model.since));
-  const double gained = parts.floor.back().y - parts.floor.front().y;
-  out.stalled =
-      out.paused && is_paused(parts.floor) && model.floor.scatter < kThresholds.pause_gain * gained;
   out.buffer_filling = model.buffer.rate > model.leak.rate + model.copies.rate;
   out.top = model.top;
   out.copying = model.copies.rate > 0;
   if (model.copies.slows()) out.copies_to_come = model.copies.growth_in(kForever);
-  describe(model, parts, out.forecast);
-
-  const double horizon = (now.t - model.since) * std::min(kThresholds.farthest_reach,
-                                                          static_cast<double>(samples_in(basis)));
-  if (const auto seconds = out.growing ? seconds_to_kill(model, ceiling, horizon) : std::nullopt) {
-    out.forecast.outlook = Outlook::kill;
-    out.forecast.kill = with_range(*seconds, basis, model.longest_wait());
-  } else if (fits(model, parts, bounds, job)) {
-    out.forecast.outlook = Outlook::fits;
-  }
+  describe(model, parts, out);
   return out;
 }
 
+}  // namespace
+
 Projection Projector::update(DomainPoints job, const Bounds& bounds) {
   const DomainPoint& now = job.back();
-  if (!fit_ || !still_serves(fit_->projection, fit_->at, now)) fit_ = {project(job, bounds), now};
-  Projection projection = fit_->projection;
-  if (auto& kill = projection.forecast.kill) kill = kill->after(now.t - fit_->at.t);
-  return projection;
+  const double share = kThresholds.refit_share * (fitted_.growing ? 1 : 5);
+  const bool serves = fitted_.model &&
+                      now.t - fitted_.model->now < share * (now.t - fitted_.since) &&
+                      std::abs(now.high - fitted_use_) < material_for(now) &&
+                      (bounds.fill_rate > 0) == (fitted_.bounds.fill_rate > 0);
+  if (!serves) {
+    fitted_ = project(job, bounds);
+    fitted_use_ = now.used;
+  }
+  return fitted_;
 }
 
 }  // namespace oomcast

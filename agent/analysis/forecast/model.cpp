@@ -80,8 +80,9 @@ Model model_of(const Components& parts, const Bounds& bounds) {
   Model model{
       .now = now.t, .floor = fit_floor(parts.floor, regime, material), .since = regime.front().t};
   const auto rises = [&](const TrendFit& fit) {
-    return fit.rising && fit.rise > kThresholds.least_rise * material;
+    return fit.rising && fit.rise > kThresholds.least_rise * now.used;
   };
+  if (model.floor.rising) model.creep = model.floor.curve.rate;
   model.floor.rising = rises(model.floor);
   add_peaks(model, parts);
   if (rises(model.floor)) model.leak = model.floor.curve;
@@ -102,7 +103,12 @@ Model model_of(const Components& parts, const Bounds& bounds) {
   return model;
 }
 
-std::optional<double> seconds_to_kill(const Model& model, double ceiling, double horizon) {
+double material_for(const DomainPoint& now) {
+  return kThresholds.material * now.used;
+}
+
+std::optional<double> Model::seconds_to(double ceiling, double horizon) const {
+  const Model& model = *this;
   if (model.top_in(horizon) < ceiling) return std::nullopt;
   double early = 0;
   double late = model.top >= ceiling ? 0 : horizon;

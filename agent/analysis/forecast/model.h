@@ -21,7 +21,8 @@ struct Model {
   GrowthCurve copies;
   double since = 0;  // when the growth that matters most began
   std::optional<Peaks> peaks;
-  double top = 0;  // what a peak would reach now
+  double creep = 0;  // the rate of a rise that is clear, but too small to count as growth
+  double top = 0;    // what a peak would reach now
 
   [[nodiscard]] double rate() const { return leak.rate + buffer.rate + copies.rate; }
   // Small peaks do not hold up a kill for long, because the floor soon rises by as much.
@@ -31,11 +32,13 @@ struct Model {
   [[nodiscard]] double top_in(double seconds) const {
     return top + leak.growth_in(seconds) + buffer.growth_in(seconds) + copies.growth_in(seconds);
   }
+  // Empty unless the peaks reach `level` within `horizon` seconds.
+  [[nodiscard]] std::optional<double> seconds_to(double level, double horizon) const;
 };
 
-Model model_of(const Components& parts, const Bounds& bounds);
+// Changes smaller than this are no change.
+double material_for(const DomainPoint& now);
 
-// Empty unless the peaks reach `ceiling` within `horizon` seconds.
-std::optional<double> seconds_to_kill(const Model& model, double ceiling, double horizon);
+Model model_of(const Components& parts, const Bounds& bounds);
 
 }  // namespace oomcast

@@ -10,8 +10,6 @@ namespace oomcast {
 std::optional<double> seconds_to_time_limit(const std::vector<Member>& members,
                                             const Snapshot& snapshot);
 
-void apply_time_limit(double seconds_left, double now, bool alarm_stands, Projection& projection);
-
 // The most that the domain will use by then.
 double use_at_time_limit(double seconds_left, const Projection& projection);
 
