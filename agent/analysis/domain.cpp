@@ -89,8 +89,7 @@ DomainGrowth Domain::project(const DomainProcesses& processes, const Censuses& c
     begin_job(track_.points().back().t);
   projection_ = projector_.update(track_.points_of_job(), bounds);
   workloads_ = workloads_of(track_.sample(), processes);
-  return {track_.sample(), workloads_, projection_.forecast.bytes_per_second,
-          investigator_.findings()};
+  return {track_.sample(), workloads_, projection_.bytes_per_second, investigator_.findings()};
 }
 
 void Domain::assess(const DomainProcesses& processes, Inspections& inspections, bool shielded) {

@@ -59,7 +59,7 @@ std::string next_time(const JobRecord& job) {
 
 std::string summary_row(std::string_view label, const std::string& text) {
   constexpr size_t kIndent = 15;
-  return wrapped(fmt::format("  {:<{}}", label, kIndent - 2), printable(text), kIndent);
+  return wrapped(fmt::format("  {:<{}}", label, kIndent - 2), printable(text), kIndent + 2);
 }
 
 std::string jobs_table(const std::vector<JobRecord>& jobs) {

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "agent/analysis/track/duties.h"
+#include "agent/model/advice_kinds.h"
 #include "exporters/text/advice.h"
 #include "support.h"
 

@@ -1,5 +1,6 @@
 // Where holders are shown: the JSON, the summary, warnings, `top` and the HTML page.
 #include "agent/analysis/timeline/recording_summarizer.h"
+#include "agent/model/advice_kinds.h"
 #include "exporters/html/page.h"
 #include "exporters/json/json.h"
 #include "exporters/json/read.h"
@@ -28,6 +29,8 @@ DomainState alarmed(Remedy::Kind remedy, const std::vector<Holder>& holders = {}
                      .forecast = {.kill = Countdown{5000, 4000, 6000}, .alarm = true},
                      .diagnosis = {.cause = Cause::main_growth, .remedies = {{remedy}}}};
   domain.diagnosis.holders = holders;
+  domain.diagnosis.guessed = remedy == Remedy::Kind::find_holder;
+  domain.news = News::alarm;
   if (!holders.empty()) domain.diagnosis.evidence = {{Evidence::Kind::holder}};
   return domain;
 }
@@ -59,10 +62,10 @@ std::string top_text(const DomainState& domain) {
 
 // The number of messages that each sample causes.
 std::vector<size_t> messages_for(const std::vector<DomainState>& samples) {
-  MessagePlanner planner(true);
+  NewsJudge judge;
   std::vector<size_t> counts(samples.size());
   std::ranges::transform(samples, counts.begin(), [&](const DomainState& domain) {
-    return planner.plan({.domains = {domain}}).size();
+    return judge.judge(domain, 0).news == News::none ? 0 : 1;
   });
   return counts;
 }
@@ -94,7 +97,7 @@ TEST_CASE("blame's JSON keeps its fields where there are holders and no stacks")
 TEST_CASE("the summary and top give each holder once, on a line of its own") {
   const DomainState domain = with_two_holders();
   const std::string sentence = holder_sentence(domain.diagnosis.holders.front());
-  const std::string summary = summary_text({.main = domain}, "node7");
+  const std::string summary = unwrapped(summary_text({.main = domain}, "node7"));
   CHECK(mentions(summary, "\n  Holder       " + sentence + "\n"));
   CHECK(mentions(top_text(domain), "\n  holder  " + sentence + "\n"));
   for (const std::string& text : {summary, top_text(domain)}) {
@@ -137,7 +140,9 @@ TEST_CASE("a warning is repeated once for its first holder, and once when guessi
         Counts{1, 1, 0, 0, 1, 0, 0});
   CHECK(messages_for({held, native, held, other}) == Counts{1, 0, 0, 0});
   CHECK(messages_for({held, guess, held}) == Counts{1, 0, 0});
-  CHECK(messages_for({guess, alarmed(Remedy::Kind::too_early), guess}) == Counts{1, 0, 0});
+  DomainState level = alarmed(Remedy::Kind::too_early);
+  level.diagnosis.remedies.clear();
+  CHECK(messages_for({guess, level, guess}) == Counts{1, 0, 0});
 }
 
 }  // namespace oomcast::test

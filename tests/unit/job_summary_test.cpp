@@ -2,12 +2,15 @@
 #include "exporters/text/job_summary.h"
 
 #include <cmath>
+#include <random>
 
-#include "agent/analysis/jobs/conclusions.h"
 #include "agent/analysis/timeline/recording_summarizer.h"
+#include "agent/analysis/track/measure.h"
 #include "exporters/html/page.h"
 #include "exporters/html/verdict.h"
 #include "exporters/json/json.h"
+#include "exporters/text/advice.h"
+#include "exporters/text/job_records.h"
 #include "exporters/text/messages.h"
 #include "support.h"
 
@@ -19,33 +22,68 @@ using Samples = std::function<Snapshot(double t)>;
 
 struct Told {
   JobSummary job;
+  JobRecord listed;  // by an agent that saw the same samples
+  RecordingSummary recording;
   std::string text;
   std::string warnings;
   std::string headline;
   std::vector<std::string> notes;
 };
 
-// `run` takes its first sample before the command starts, and marks all but its last as running.
 Told watch(const Samples& at, int seconds, int status = 0, bool whole = true) {
   Analyzer analyzer;
-  JobTracker tracker;
+  Analyzer agent;
+  const CommandJob& command = analyzer.follow_command();
+  const JobLedger& ledger = agent.follow_jobs({}, 10);
   RecordingSummarizer recording;
   MessagePlanner planner(true);
   Told told;
   for (int t = 0; t <= seconds; ++t) {
-    Snapshot snapshot = at(t);
-    if (t < seconds) snapshot.next_due_ns = snapshot.time_ns + ns(1);
+    const Snapshot snapshot = at(t);
+    if (snapshot.time_ns == 0) continue;  // a gap
     const NodeState state = analyzer.add(snapshot);
-    tracker.add(snapshot, state);
-    recording.add(snapshot, state);
+    agent.add(snapshot);
+    recording.add(state);
     for (const Message& message : planner.plan(state)) told.warnings += message.text + "\n";
   }
-  told.job = tracker.summary(Ending{.status = status});
-  told.text = summary_text(told.job, "node7");
-  const report::Contents contents(std::move(recording).finish(whole));
+  told.job = command.summary(Ending{.status = status});
+  told.listed = ledger.running().at(0);
+  told.text = unwrapped(summary_text(told.job, "node7"));
+  told.recording = std::move(recording).finish(whole, command.summary(std::nullopt));
+  const report::Contents contents(told.recording);
   told.headline = report::verdict_on(contents).headline;
   told.notes = contents.notes;
   return told;
+}
+
+// A census of the trainer, which fills a list with an item of 1 MiB for each MiB that it grows.
+Samples with_census(const Samples& at, int64_t capacity, bool native = false, int until = 1000000) {
+  return [=](double t) {
+    Snapshot snapshot = at(t);
+    if (t < 6) return snapshot;
+    HeapSeries series{{.name = "cache", .type = "deque", .own = true, .capacity = capacity}};
+    for (const double then : {t / 2, 0.7 * t, 0.85 * t, t}) {
+      const int64_t anon = at(then).processes[0].memory.anon;
+      series.counts.push_back({ns(1000 + then), anon / mib(1) - 200, anon - mib(200), 0, anon});
+    }
+    Census& census =
+        snapshot.censuses.emplace_back(Census{.pid = 100, .time_ns = snapshot.time_ns});
+    if (!native) census.growing = {series};
+    census.complete_since_ns = t < until ? 1 : 0;
+    return snapshot;
+  };
+}
+
+// Beside a host of `node` MiB, in a Slurm job that has `seconds` to run.
+Samples in_slurm(const Samples& at, double seconds, double node) {
+  return [=](double t) {
+    Snapshot snapshot = at(t);
+    for (ProcessSample& process : snapshot.processes) process.facts.hpc_job = "7";
+    snapshot.slurm_jobs["7"] = {.end_unix = std::llround(1.7e9 + seconds)};
+    snapshot.domains.push_back(
+        {.kind = DomainKind::host, .limit = mib(node), .anon = snapshot.domains[0].anon});
+    return snapshot;
+  };
 }
 
 Samples under_limit(const std::function<Usage(double)>& usage, double limit = 1000) {
@@ -98,6 +136,31 @@ Snapshot sweep_at(double t, bool torch) {
   snapshot.domains[0].cgroup = "/job";
   snapshot.domains[0].limit = mib(64000);
   return snapshot;
+}
+
+void check_agreement(const Told& told) {
+  const JobSummary& job = told.job;
+  CAPTURE(told.text);
+  for (const JobRecord& other : {told.listed, must(told.recording.job)}) {
+    CHECK(std::tie(other.verdict, other.cause, other.peak, other.ask_for, other.sizing) ==
+          std::tie(job.verdict, job.cause, job.peak, job.ask_for, job.sizing));
+  }
+  const Outcome outcome = told.recording.domains.at(0).outcome;
+  const bool healthy = job.verdict == JobVerdict::healthy;
+  CHECK((outcome == Outcome::killed) == (job.verdict == JobVerdict::killed));
+  CHECK((outcome >= Outcome::withdrawn) == healthy);
+  std::set<std::string> sizes;
+  const std::regex asked("ask for ([0-9.]+ .iB)");
+  for (std::sregex_iterator it(told.text.begin(), told.text.end(), asked), end; it != end; ++it)
+    sizes.insert((*it)[1]);
+  CHECK(sizes == (job.ask_for ? std::set{format_bytes(*job.ask_for)} : std::set<std::string>()));
+  CHECK(job.ask_for.value_or(INFINITY) > job.peak);
+  for (const char* calm : {"None needed", "Nothing to change", "No sustained growth was seen"})
+    CHECK((healthy || !mentions(told.text, calm)));
+  for (const char* worry : {"this limit.", "Holder", "would have run out", "still growing"})
+    CHECK((!healthy || !mentions(told.text, worry) ||
+           mentions(told.text, "None needed at this limit.")));
+  CHECK_FALSE((job.ask_for && mentions(told.text, "buys time")));
 }
 
 }  // namespace
@@ -184,44 +247,93 @@ TEST_CASE("more memory only buys time where the growth has no end") {
   CHECK(must(copies.job.main).diagnosis.cause == Cause::cow);
   CHECK_FALSE(mentions(copies.text, "buys time"));
 
-  const DomainState unbounded = must(leak.job.main);
-  DomainState buffer = unbounded;
-  buffer.diagnosis.cause = Cause::buffer_filling;
-  DomainState plateau = unbounded;
-  plateau.forecast.plateau = 2000 * kMiB;
-  DomainState bounded = unbounded;
-  bounded.diagnosis.holders = {{.objects = {.capacity = 1800}, .items = 800, .bytes = 800 * kMiB}};
-  for (const DomainState& domain : {buffer, plateau, bounded})
-    CHECK_FALSE(grows_without_bound(domain));
-  const auto limit_for = [](const DomainState& domain) {
-    JobSummary job{.peak = 1000 * kMiB, .main = domain, .verdict = JobVerdict::growing};
-    settle_advice(job);
-    return must(job.main).diagnosis.limit_needed;
-  };
-  CHECK_FALSE(limit_for(unbounded));
-  for (const DomainState& domain : {plateau, bounded})
-    CHECK(must(limit_for(domain)) == Approx(2300 * kMiB).epsilon(0.05));
+  CHECK(mentions(leak.text, "how much it needs is not known, but it is more than 1000 MiB"));
+}
+
+TEST_CASE("a holder of fixed capacity gets no alarm if it fits, and else the limit that holds it") {
+  const Samples fills =
+      under_limit([](double t) { return Usage{.main = std::min(10 * t, 700.0)}; });
+  CHECK(mentions(watch(fills, 69).warnings, "runs out in"));
+  const Told fitting = watch(with_census(fills, 700), 69);
+  CHECK(fitting.warnings.empty());
+  CHECK(fitting.job.verdict == JobVerdict::healthy);
+  CHECK(must(fitting.job.ask_for) >= 900 * kMiB);
+
+  const Samples grows = under_limit([](double t) { return Usage{.main = 10 * t}; });
+  const Told killed = killed_at(79, with_census(grows, 1800));
+  CHECK(must(killed.job.ask_for) / kMiB == Approx(2150).epsilon(0.05));
+  CHECK_FALSE(mentions(killed.text, "buys time"));
 }
 
 TEST_CASE("a healthy job names no holder") {
-  const auto at = under_limit([](double) { return Usage{}; });
-  Analyzer analyzer;
-  JobTracker tracker;
-  for (int t = 0; t < 30; ++t) {
-    Snapshot snapshot = at(t);
-    if (t == 0) snapshot.domains[0].anon = 0;
-    NodeState state = analyzer.add(snapshot);
-    state.domains[0].diagnosis = {.cause = Cause::main_growth,
-                                  .evidence = {{Evidence::Kind::holder}},
-                                  .remedies = {{Remedy::Kind::release_holder}},
-                                  .growth = {.main = 50 * kMiB},
-                                  .holders = {{.objects = {.name = "Dataset.cache"}}}};
-    tracker.add(snapshot, state);
+  const Told told = watch(
+      with_census(under_limit([](double t) { return Usage{.main = std::min(10 * t, 300.0)}; }), 0),
+      90);
+  CHECK(told.job.verdict == JobVerdict::healthy);
+  CHECK(must(told.job.main).diagnosis.cause == Cause::main_growth);
+  CHECK_FALSE(mentions(summary_json(told.job) + told.text, "cache ("));
+}
+
+TEST_CASE("the summary knows what the alarm knew, though later censuses show less") {
+  const Samples grows = under_limit([](double t) { return Usage{.main = 10 * t}; });
+  const Told told = killed_at(79, with_census(grows, 0, true, 65));
+  for (const std::string& text : {told.warnings, told.text}) {
+    CHECK(mentions(text, "native memory"));
+    CHECK_FALSE(mentions(text, "look for a list"));
   }
-  const JobSummary job = tracker.summary(Ending{});
-  CHECK(job.verdict == JobVerdict::healthy);
-  CHECK(must(job.main).diagnosis.cause == Cause::main_growth);
-  CHECK_FALSE(mentions(summary_json(job) + summary_text(job, ""), "Dataset.cache"));
+}
+
+TEST_CASE("growth is not stretched far, nor beyond the node, and sizes are in the job's syntax") {
+  const Samples grows = under_limit([](double t) { return Usage{.main = 10 * t}; });
+  const Told soon = killed_at(79, in_slurm(grows, 300, 24000));
+  CHECK(mentions(soon.text, "(--mem=3"));
+  CHECK(soon.job.sizing == Sizing::time_limit);
+  const Told days = killed_at(79, in_slurm(grows, 48 * 3600, 1e7));
+  CHECK_FALSE(mentions(days.text + days.warnings, "ask for"));
+  const Told small = killed_at(79, in_slurm(grows, 300, 3000));
+  CHECK_FALSE(mentions(small.text + small.warnings, "ask for"));
+  CHECK(mentions(small.text, "more memory than this node has"));
+
+  const auto syntax = [](const Workload& job) {
+    return next_time({.workload = job, .ask_for = 500 * kMiB});
+  };
+  CHECK(syntax({.hpc_job = "7"}) == "ask for 500 MiB (--mem=500M)");
+  CHECK(syntax({.in = {"nlp", "bert-0"}}) == "ask for 500 MiB (memory: 500Mi)");
+  CHECK(syntax({}) == "ask for 500 MiB (--memory-limit 500M)");
+}
+
+TEST_CASE("start-up is no growth, also before a gap in the samples") {
+  const Samples level =
+      on_host([](double t) { return Usage{.main = std::min(30 * t, 150.0)}; }, 64000);
+  for (const int resumes : {60, 600, 3000}) {
+    const auto with_gap = [&](double t) { return t > 7 && t < resumes ? Snapshot() : level(t); };
+    for (const int more : {3, 10, 40})
+      CHECK(watch(with_gap, resumes + more).job.verdict == JobVerdict::healthy);
+  }
+}
+
+TEST_CASE("property: no two statements about one job contradict each other") {
+  std::mt19937 random(2020);
+  const auto draw = [&](double high) { return std::uniform_real_distribution(0.0, high)(random); };
+  std::set<JobVerdict> verdicts;
+  for (int round = 0; round < 60; ++round) {
+    CAPTURE(round);
+    const double leak = round % 3 == 0 ? 0 : draw(12), stop = 20 + draw(150);
+    const double copies = round % 4 == 1 ? draw(800) : 0, spike = round % 5 == 2 ? draw(300) : 0;
+    const auto usage = [=](double t) {
+      return Usage{.main = leak * std::min(t, stop) + (std::fmod(t, 13) < 1 ? spike : 0),
+                   .cow = copies * (1 - std::exp(-t / 30))};
+    };
+    int end = 10;
+    for (const double life = 30 + draw(90); end < life && usage(end + 1).total() < 1000;) ++end;
+    Samples at = under_limit(usage);
+    if (round % 7 < 2) at = with_census(at, round % 7 * std::llround(leak * stop));
+    if (round % 2 == 0) at = in_slurm(at, 150 + draw(2000), 4000);
+    const Told told = usage(end + 1).total() >= 1000 ? killed_at(end, at) : watch(at, end);
+    verdicts.insert(told.job.verdict);
+    check_agreement(told);
+  }
+  CHECK(verdicts.size() == 3);
 }
 
 TEST_CASE("a sweep gets a line for each run, and the verdict of the worst") {
@@ -275,15 +387,6 @@ TEST_CASE("an incomplete recording never says that the job had room") {
   const std::string unknown = "The recording is incomplete: how train.py ended is unknown";
   CHECK(watch(at, 30).headline == "train.py stayed within its memory");
   CHECK(watch(at, 30, 0, false).headline == unknown);
-
-  Analyzer analyzer;
-  RecordingSummarizer recording;
-  for (int t = 0; t < 30; ++t) {  // the last sample says that another is due
-    Snapshot snapshot = at(t);
-    snapshot.next_due_ns = snapshot.time_ns + ns(1);
-    recording.add(snapshot, analyzer.add(snapshot));
-  }
-  CHECK(report::verdict_on(std::move(recording).finish()).headline == unknown);
 }
 
 }  // namespace oomcast::test

@@ -1,4 +1,11 @@
 // When people are told of an alarm, and in what words, on simulated jobs.
+#include <random>
+
+#include "agent/base/text.h"
+#include "exporters/json/json.h"
+#include "exporters/json/read.h"
+#include "exporters/prometheus/metrics.h"
+#include "exporters/terminal/tree.h"
 #include "exporters/text/messages.h"
 #include "support.h"
 
@@ -53,13 +60,76 @@ TEST_CASE("a deadline that has moved much is corrected once") {
   CHECK(count_in(log_of(job, 399), "has moved") == 0);
 }
 
-TEST_CASE("a peak between samples counts unless it was a mapped file") {
-  const auto peak_with = [](int64_t faults) {
-    return peak_between_samples(
-        mib(100), 0, {.memory = {.anon = mib(100), .max_rss = mib(500)}, .minor_faults = faults});
-  };
-  CHECK(peak_with(mib(400) / 4096) == mib(400));
-  CHECK(peak_with(mib(400) / 65536) == 0);
+TEST_CASE("a kill that is overdue is not announced again and again") {
+  const DomainState domain{.forecast = {.kill = Countdown{}, .alarm = true}};
+  NewsJudge judge;
+  int told = 0;
+  for (int second = 0; second < 300; ++second)
+    told += judge.judge(domain, second).news == News::none ? 0 : 1;
+  CHECK(told == 1);
+  CHECK(warning(domain, "it") == "it runs out in under a second.");
+}
+
+TEST_CASE("property: however an alarm wavers, it is news five times at most") {
+  std::mt19937 random(20);
+  for (int round = 0; round < 200; ++round) {
+    NewsJudge judge;
+    std::vector<News> told;
+    for (int t = 0; t < 120; ++t) {
+      const auto seconds = static_cast<double>(random() % 5000);
+      DomainState domain{.diagnosis = {.cause = static_cast<Cause>(random() % 5),
+                                       .remedies = {{}},
+                                       .guessed = random() % 20 != 0},
+                         .thrashing = t < 100 && random() % 60 == 0};
+      if (random() % 40 == 0) domain.diagnosis.holders.emplace_back();
+      if (t < 100) domain.forecast = {.kill = Countdown{seconds, seconds, seconds}, .alarm = true};
+      if (t >= 110) domain.forecast.outlook = Outlook::fits;
+      if (const News news = judge.judge(domain, t).news; news != News::none) told.push_back(news);
+    }
+    REQUIRE(told.size() >= 2);
+    REQUIRE(told.size() <= 5);
+  }
+}
+
+TEST_CASE("a neighbour's trouble goes to a job only if that is at risk") {
+  for (const int32_t score_adj : {0, 1000}) {
+    const Job job{[](double t) { return Usage{.neighbour = 300 + 10 * t}; }};
+    const auto at = [&](double t) {
+      Snapshot snapshot = job.at(t);
+      snapshot.processes[0].oom_score_adj = score_adj;
+      return snapshot;
+    };
+    const bool is_victim = score_adj > 0;
+    CAPTURE(is_victim);
+    Analyzer analyzer;
+    MessagePlanner of_node;
+    NodeState state;
+    size_t logged = 0;
+    for (int t = 0; t < 45; ++t) logged += of_node.plan(state = analyzer.add(at(t))).size();
+    CHECK(logged > 0);
+    CHECK(mentions(log_of(at, 45), "runs out in") == is_victim);
+    const std::string metrics = metrics_text(state, {}, {});
+    CHECK(mentions(metrics, "oomcast_domain_seconds_to_kill{"));
+    CHECK(mentions(metrics, "oomcast_workload_seconds_to_kill{") == is_victim);
+    CHECK(mentions(metrics, R"(oomcast_workload_alarm{workload="train.py"} 1)") == is_victim);
+    const json::Status status = must(json::parse_status(status_json(state)));
+    CHECK(terminal::trees_of(status, "").at(0).domains.empty() != is_victim);
+  }
+}
+
+TEST_CASE("property: wrapped text keeps every word, within 100 columns") {
+  std::mt19937 random(21);
+  for (int round = 0; round < 100; ++round) {
+    std::string text = "12 MiB";
+    for (int word = 0; word < 80; ++word)
+      text += random() % 4 == 0 ? " 3.5 GiB" : " " + std::string(1 + random() % 30, 'x');
+    const std::string out = wrapped("  Remedy       ", text, 17);
+    for (const std::string_view line : split(out, '\n')) {
+      REQUIRE(line.size() <= 100);
+      REQUIRE_FALSE(line.ends_with("3.5"));
+    }
+    REQUIRE(unwrapped(out) == "  Remedy       " + text + "\n");
+  }
 }
 
 }  // namespace oomcast::test

@@ -34,14 +34,5 @@ TEST_CASE("a flood of notices is a few posts, and the kill among them is told") 
   CHECK(mentions(posts.back(), "the kill"));
 }
 
-TEST_CASE("a kill that is overdue is not announced again and again") {
-  DomainState domain{.forecast = {.kill = Countdown{}, .alarm = true}};
-  Announcement announcement(domain, 0.5, 10);
-  int told = 0;
-  for (int second = 0; second < 300; ++second)
-    told += announcement.update(domain, second) == Announcement::Change::none ? 0 : 1;
-  CHECK(told == 1);
-}
-
 }  // namespace
 }  // namespace oomcast::test

@@ -158,9 +158,16 @@ TEST_CASE("a /dev/shm that was due to fill counts as full only if a job then wen
 }
 
 TEST_CASE("a kill with no growth before it gets a remedy") {
-  NodeState state = state_at(0, 100);
-  state.domains[0].diagnosis.remedies = {{Remedy::Kind::none_needed}};
-  KillReport kill = kill_at(state, 5);
+  const Job job{[](double) { return Usage{}; }};
+  Analyzer analyzer;
+  for (int t = 0; t < 60; ++t) analyzer.add(job.at(t));
+  Snapshot last = job.at(60);
+  last.kills = {{.time_ns = last.time_ns,
+                 .victim = last.processes[0],
+                 .domain = DomainKind::cgroup,
+                 .cgroup = "/job"}};
+  KillReport kill = analyzer.add(last).new_reports.at(0);
+  CHECK(must(kill.domain).forecast.outlook == Outlook::unknown);
   CHECK(mentions(verdict_on(summarize_kills({kill})).remedy, "one large allocation"));
   kill.domain.reset();
   CHECK(mentions(verdict_on(summarize_kills({kill})).evidence, "the cause is unknown"));

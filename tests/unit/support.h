@@ -8,6 +8,7 @@
 #include <fstream>
 #include <functional>
 #include <map>
+#include <regex>
 #include <stdexcept>
 #include <string>
 
@@ -60,6 +61,11 @@ inline Analyzer after_restart(const Analyzer& analyzer) {
 
 inline bool mentions(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+// A summary with each of its rows on one line.
+inline std::string unwrapped(const std::string& text) {
+  return std::regex_replace(text, std::regex("\n {17}"), " ");
 }
 
 inline int64_t mib(double count) {

@@ -86,7 +86,7 @@ class Adviser {
       suggest_limit();
     } else if (killed()) {
       suggest({Fix::find_allocation});
-    } else if (!known_.thrashing) {
+    } else if (!forecast_.alarm) {
       suggest({fits() ? Fix::none_needed : Fix::too_early});
     }
     if (out_.cause == Cause::buffer_filling && !out_.limit_needed && !verdict_) size_limit();

@@ -36,8 +36,9 @@ News NewsJudge::during_alarm(const Told& told, const DomainState& domain, double
   const Diagnosis& diagnosis = domain.diagnosis;
   const int left = kMostMessages - told.messages;
   if (domain.thrashing && !told.stuck && left > 0) return News::stuck;
-  const bool better = (!diagnosis.holders.empty() && !told.holder) ||
-                      (told.guess && !diagnosis.guessed && !domain.thrashing);
+  const bool better =
+      (!diagnosis.holders.empty() && !told.holder) ||
+      (told.guess && !diagnosis.guessed && !diagnosis.remedies.empty() && !domain.thrashing);
   if (told.messages == 0 || ((better || spreads) && left > 1)) return News::alarm;
   if (domain.thrashing || !domain.forecast.kill || left <= (told.guess ? 2 : 1)) return News::none;
   if (!told.causes.contains(diagnosis.cause)) return News::alarm;
