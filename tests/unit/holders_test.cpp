@@ -59,15 +59,16 @@ TEST_CASE("holders rank by bytes, and by their count only where bytes explain li
 }
 
 TEST_CASE("holders gain no more than their process, unless they keep shared memory") {
-  const auto sum_of = [](std::vector<HeapSeries> growing) {
+  const auto sum_of = [](std::vector<HeapSeries> growing, double rate = 0) {
     double sum = 0;
-    for (const RankedHolder& ranked : rank_holders({.growing = std::move(growing)}, {}, 0, 0))
+    for (const RankedHolder& ranked : rank_holders({.growing = std::move(growing)}, {}, 0, rate))
       sum += must(ranked.holder.bytes_per_second);
     return sum / kMiB;
   };
   HeapSeries large = counted("large", kSteady, 5);
   CHECK(sum_of({large}) == doctest::Approx(10));
   CHECK(sum_of({large, counted("other", kSteady, 0.8)}) == doctest::Approx(10));
+  CHECK(sum_of({large}, 7 * kMiB) == doctest::Approx(7));
   large.objects.shared = true;
   CHECK(sum_of({large}) == doctest::Approx(50));
 }

@@ -142,8 +142,10 @@ std::vector<RankedHolder> rank_holders(const Census& census, const ProcessRef& p
   std::vector<RankedHolder> ranked;
   for (Candidate& c : candidates) {
     double share = c.share >= kLeastShare ? c.share : 0;
-    // Together, the holders gain no more than their process does.
-    c.holder.bytes_per_second = c.holder.bytes_per_second.value_or(0) / std::max(sized, 1.0);
+    // Together, the holders gain no more than their process is said to.
+    const double growth = rate > 0 && !c.holder.objects.shared ? rate : c.process_rate;
+    c.holder.bytes_per_second =
+        c.holder.bytes_per_second.value_or(0) / std::max(sized * c.process_rate / growth, 1.0);
     share /= std::max(sized, 1.0);
     if (sized < kExplainedShare && c.fit >= kLeastCorrelation) {
       if (share == 0) c.holder.bytes = c.holder.bytes_per_second = std::nullopt;
