@@ -31,7 +31,7 @@ target_link_libraries(toggle_hooks PRIVATE oomcast_sources oomcast_skeleton)
 
 # Built with clang by scripts/test-deep.sh, from the parsers alone. Their sources are compiled in
 # only then, so that clang-tidy sees each file once.
-set(parsers base/file base/text base/units model/cgroup_ids analysis/identity/placement sources/cgroupfs/mount
+set(parsers base/file base/text base/units model/cgroup_ids analysis/track/placement sources/cgroupfs/mount
             sources/procfs/command_line sources/procfs/counters sources/procfs/task_files
             sources/procfs/maps sources/procfs/shared_mappings
             sources/procfs/environment sources/killers/settings

@@ -52,6 +52,17 @@ def open_folder(*copies, parent=None):
         yield Path(name)
 
 
+def unwrapped(text):
+    """What `run` printed, with each message and each row on one line."""
+    return re.sub(r"\n {17}|\n {9}(?=\S)|\n  (?![A-Z][a-zA-Z ]{2,12}(:| ) *\S| )", " ", text)
+
+
+def first_message(stream):
+    """The first line that `run` writes, which follows an empty one."""
+    assert stream.readline() == "\n"
+    return stream.readline()
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -77,7 +77,8 @@ std::string wrapped(std::string_view lead, std::string_view text, size_t indent)
   size_t column = lead.size();
   for (size_t begin = 0, end = 0; begin < text.size(); begin = end + 1) {
     end = std::min(text.find(' ', begin), text.size());
-    if (end > begin && end < text.size() && text[end - 1] >= '0' && text[end - 1] <= '9')
+    if (end > begin && end < text.size() &&
+        ((text[end - 1] >= '0' && text[end - 1] <= '9') || text.substr(0, end).ends_with("(pid")))
       end = std::min(text.find(' ', end + 1), text.size());
     const std::string_view word = text.substr(begin, end - begin);
     const bool breaks = begin > 0 && column + 1 + word.size() > kColumns;

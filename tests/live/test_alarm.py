@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import MIB, OOMCAST, PUPPET, TIMEOUT, Agent, Puppet, eventually, oomcast, replay
+from harness import MIB, OOMCAST, PUPPET, TIMEOUT, Agent, Puppet, eventually, oomcast, replay, first_message
 
 pytestmark = pytest.mark.host_only
 
@@ -141,7 +141,7 @@ def test_a_job_that_ends_under_an_alarm_gets_no_all_clear(agent, own_cgroup, tmp
         job = subprocess.Popen(command, **pipes)
         pid = int(job.stdout.readline())
         os.kill(pid, signal.SIGUSR1)
-        assert "runs out in" in job.stderr.readline()
+        assert "runs out in" in first_message(job.stderr)
         await_forecast(agent, cgroup, alarm=True)
         if verdict == "growing":
             os.kill(pid, signal.SIGUSR1)
@@ -165,3 +165,14 @@ def test_a_file_mapped_between_samples_is_no_peak(own_cgroup, tmp_path, disk_fil
     assert summary["run"]["peak_bytes"] < 24 * MIB
     assert summary["run"]["verdict"] == "healthy" and "runs out in" not in text
     assert not any(domain["forecast"]["alarm"] for _, domain in recorded(tmp_path, cgroup))
+
+
+def test_the_log_in_json_has_a_line_for_each_event(own_cgroup, tmp_path):
+    with Agent(tmp_path, "--log-format=json") as agent, own_cgroup.child(100 * MIB) as cgroup:
+        Puppet(cgroup, f"leak {LEAK}")
+        (report,) = eventually(lambda: agent.kills(cgroup), "the report")
+    lines = [json.loads(line) for line in agent.log().splitlines()]
+    assert all({"time", "level", "message"} <= set(line) for line in lines)
+    alarm, *_, kill = (line for line in lines if cgroup.path in line["message"])
+    assert (alarm["event"], alarm["domain"]["diagnosis"]["cause"]) == ("alarm", "main_growth")
+    assert (kill["event"], kill["report"]) == ("kill", report["id"])

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import AS_NOBODY, MIB, OOMCAST, TIMEOUT, open_folder
+from harness import AS_NOBODY, MIB, OOMCAST, TIMEOUT, open_folder, unwrapped
 
 pytestmark = pytest.mark.host_only
 
@@ -115,13 +115,13 @@ def run(parent, command, limit, awaited=()):
         deadline = time.monotonic() + 2 * TIMEOUT
         while job.poll() is None:
             assert time.monotonic() < deadline, log.read_text()
-            told = all(re.search(pattern, log.read_text()) for pattern in awaited)
+            told = all(re.search(pattern, unwrapped(log.read_text())) for pattern in awaited)
             if told or unreclaimable(cgroup) < 0.9 * limit:
                 slow.unlink(missing_ok=True)
             else:
                 slow.touch()
             time.sleep(0.2)
-        return Outcome(cgroup.oom_kills() > 0, job.returncode, log.read_text())
+        return Outcome(cgroup.oom_kills() > 0, job.returncode, unwrapped(log.read_text()))
 
 
 def apply(parent, command, remedy, printed):

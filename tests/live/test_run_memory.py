@@ -14,20 +14,7 @@ import pytest
 
 from cgroups import Cgroup
 from demo import torch_facts
-from harness import (
-    AS_NOBODY,
-    BUILD,
-    MIB,
-    OOMCAST,
-    PUPPET,
-    ROOT,
-    TIMEOUT,
-    TORCH_PYTHONS,
-    Agent,
-    Puppet,
-    eventually,
-    replay,
-)
+from harness import      AS_NOBODY,     BUILD,     MIB,     OOMCAST,     PUPPET,     ROOT,     TIMEOUT,     TORCH_PYTHONS,     Agent,     Puppet,     eventually,     replay, first_message
 
 
 class User:
@@ -158,7 +145,7 @@ def test_a_recording_that_stops_short(nobody, own_cgroup, near_the_limit):
     with own_cgroup.child((128 if near_the_limit else 320) * MIB) as cgroup:
         command = cgroup.wrap(nobody.command("--interval 100ms", nobody.puppet, "leak", "24"))
         job = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        assert "runs out in" in job.stderr.readline()
+        assert "runs out in" in first_message(job.stderr)
         assert replay(recording, "--kills") == []
         while near_the_limit and not cgroup.oom_kills():
             time.sleep(0.001)

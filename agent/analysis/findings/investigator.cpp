@@ -21,11 +21,8 @@ Parts lowest(DomainPoints points) {
   return low;
 }
 
-// Where use rises and falls, the lows of the first and the last period are compared.
-Parts growth_over(DomainPoints window, const Forecast& forecast) {
-  const bool swings = forecast.shape == Shape::sawtooth || forecast.shape == Shape::spikes;
-  const double span = window.back().t - window.front().t;
-  const double period = swings ? std::min(forecast.period.value_or(span / 4), span / 2) : 0;
+// Where use rises and falls, the lows of the first and the last `period` are compared.
+Parts growth_over(DomainPoints window, double period) {
   const size_t early = window.size() - since(window, window.front().t + period).size() + 1;
   const Parts before = lowest(window.first(early));
   Parts growth = lowest(since(window, window.back().t - period));
@@ -230,10 +227,14 @@ Findings Investigator::find(const Scene& scene, Inspections& inspections) {
   const DomainPoints window =
       since(scene.points, explained_since_.value_or(scene.projection.since));
   const double from = window.front().t;
+  const Forecast& forecast = scene.forecast;
+  const bool swings = forecast.shape == Shape::sawtooth || forecast.shape == Shape::spikes;
+  const double period =
+      swings ? std::min(forecast.period.value_or((now - from) / 4), (now - from) / 2) : 0;
   Findings found{.grew = explained_since_.has_value(),
                  .steady = grows_steadily(scene),
-                 .window_seconds = now - from,
-                 .growth = growth_over(window, scene.forecast),
+                 .window_seconds = now - from - period,
+                 .growth = growth_over(window, period),
                  .now = window.back()};
   const Attribution attribution(scene, window, found.growth);
   if (episode_)

@@ -422,7 +422,8 @@ class Adviser {
 
 double limit_for_peak(double peak) {
   constexpr double kMargin = 1.15;
-  return round_up_bytes(std::max(peak, kMiB) * kMargin);
+  constexpr double kLeastRoom = 16 * kMiB;
+  return round_up_bytes(std::max(peak * kMargin, peak + kLeastRoom));
 }
 
 bool grows_without_end(const Assessment& known) {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from conftest import unavailable
-from harness import MIB, OOMCAST, ROOT, TOOLS
+from harness import MIB, OOMCAST, ROOT, TOOLS, unwrapped
 
 pytestmark = pytest.mark.host_only
 JOBS = Path(__file__).with_name("saving_jobs.py")
@@ -70,7 +70,7 @@ def killed(output_of, tmp_path):
         (tmp_path / "output").write_text(output)
         assert "killed; the command" in output
         rescues = json.loads((tmp_path / "summary.json").read_text())["run"]["rescues"]
-        return re.search(r"\n  Saved +(.*)", output)[1], rescues
+        return re.search(r"\n  Saved +(.*)", unwrapped(output))[1], rescues
 
     return run
 
