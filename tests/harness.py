@@ -123,7 +123,7 @@ class Agent:
 
     def _address(self):
         assert self.process.poll() is None, self.log()
-        found = re.search(r"listening on (\S+)\n", self.log())
+        found = re.search(r'listening on (\S+?)("})?\n', self.log())
         return found and found[1]
 
     def __enter__(self):

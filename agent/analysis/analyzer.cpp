@@ -119,7 +119,7 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
   const DomainTrack& own = command_->job().own_memory().track();
   state.own_memory = {.sample = own.sample(),
                       .forecast = {.kill = own.points().back().forecast, .tentative = true},
-                      .high = own.points().back().high};
+                      .high = own.last_high()};
   return state;
 }
 

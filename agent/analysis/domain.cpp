@@ -107,7 +107,7 @@ void Domain::assess(const DomainProcesses& processes, Inspections& inspections, 
                                   investigator_.growth_since().value_or(job.back().t));
   assessment_ = std::make_shared<const Assessment>(
       Assessment{sample, workloads_, projection_, std::move(forecast), thrashing, findings,
-                 job.back().high, track_.job_began(), processes.node_bytes});
+                 track_.last_high(), track_.job_began(), processes.node_bytes});
 }
 
 }  // namespace oomcast

@@ -4,6 +4,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <array>
+#include <cstdio>
 #include <memory>
 #include <nlohmann/json.hpp>
 
@@ -13,7 +14,7 @@ namespace oomcast::log {
 namespace {
 
 bool in_json = false;
-size_t signature_width = 0;  // 0 unless this is a job's own log
+size_t signature_width = 0;
 
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
@@ -45,13 +46,12 @@ void write_json() {
 void sign_lines_with(const std::string& host) {
   std::string plain = printable(host);
   std::erase(plain, '%');
-  logger().set_pattern("\noomcast %H:%M:%S " + plain + ": %v");
+  logger().set_pattern("oomcast %H:%M:%S " + plain + ": %v");
   signature_width = std::string_view("oomcast 14:03:59 : ").size() + plain.size();
 }
 
 void write(Level level, std::string_view message, std::string_view fields) {
   if (!logger().should_log(convert(level))) return;
-  if (signature_width > 0) return write_rows(message, {});
   std::string line = printable(message);
   if (in_json) {
     nlohmann::ordered_json object{{"message", line}};
@@ -68,6 +68,7 @@ void write_rows(std::string_view headline, const std::vector<Row>& rows) {
   for (const auto& [label, words] : rows)
     text += wrapped(fmt::format("  {:<{}}", label, kIndent - 2), printable(words), kIndent);
   text.pop_back();
+  std::fputc('\n', stderr);
   logger().log(spdlog::level::warn, spdlog::string_view_t(text));
 }
 

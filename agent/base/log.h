@@ -14,18 +14,18 @@ enum class Level { debug, info, warning, error };
 void set_level(Level level);
 // Makes each line a JSON object with `time`, `level` and `message`.
 void write_json();
-// Switches to the format for a job's own log: "oomcast 14:03:59 node7: ...", in local time. Each
-// message starts on a fresh line, clear of a progress bar, and is wrapped.
+// Switches to the format for a job's own log: "oomcast 14:03:59 node7: ...", in local time.
 void sign_lines_with(const std::string& host);
 // `fields` is a JSON object, whose members a line in JSON also gets.
 void write(Level level, std::string_view message, std::string_view fields = "{}");
 
-// For a job's own log: a message with labelled rows below it.
+// For a job's own log: a message with labelled rows below it. It is wrapped, and starts on a fresh
+// line, clear of a progress bar.
 struct Row {
   std::string label;
   std::string text;
 };
-void write_rows(std::string_view headline, const std::vector<Row>& rows);
+void write_rows(std::string_view headline, const std::vector<Row>& rows = {});
 
 // "oomcast: MESSAGE", with no time and at any level: a command's own remark to its user.
 void notice(std::string_view message);

@@ -139,11 +139,11 @@ void SaveTrigger::send_signals(const std::vector<const ProcessState*>& targets,
   }
   if (!sent.empty()) {
     rescues_.note_told(name + " was sent");
-    log::warning(
+    log::write_rows(
         fmt::format("time to save: {}, so {} went to {}", reason, name, fmt::join(sent, ", ")));
   }
   if (!without_handler.empty())
-    log::warning(
+    log::write_rows(
         fmt::format("time to save, but there is no handler for {} in {}, so it was not sent", name,
                     fmt::join(without_handler, ", ")));
 }
@@ -152,8 +152,8 @@ void SaveTrigger::start_command(const std::vector<const ProcessState*>& targets,
                                 const DomainState& domain, double seconds) const {
   std::vector<int32_t> pids(targets.size());
   std::ranges::transform(targets, pids.begin(), [](auto* p) { return p->sample.key.pid; });
-  log::warning(fmt::format("time to save: the kill may be {} away, so --save-command runs",
-                           format_duration(seconds)));
+  log::write_rows(fmt::format("time to save: the kill may be {} away, so --save-command runs",
+                              format_duration(seconds)));
   const pid_t child = fork_child();
   if (child < 0) log::warning(fail_errno("cannot run --save-command", errno).value().cause);
   if (child > 0) rescues_.note_told("--save-command was run");

@@ -8,7 +8,18 @@ import subprocess
 
 import pytest
 
-from harness import MIB, OOMCAST, PUPPET, TIMEOUT, Agent, Puppet, eventually, oomcast, replay, first_message
+from harness import (
+    MIB,
+    OOMCAST,
+    PUPPET,
+    TIMEOUT,
+    Agent,
+    Puppet,
+    eventually,
+    first_message,
+    oomcast,
+    replay,
+)
 
 pytestmark = pytest.mark.host_only
 

@@ -6,7 +6,19 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, MIB, ROOT, Agent, Puppet, eventually, oomcast, open_folder, OOMCAST, PUPPET, TIMEOUT
+from harness import (
+    BUILD,
+    MIB,
+    OOMCAST,
+    PUPPET,
+    ROOT,
+    TIMEOUT,
+    Agent,
+    Puppet,
+    eventually,
+    oomcast,
+    open_folder,
+)
 
 pytestmark = pytest.mark.host_only
 
@@ -115,13 +127,17 @@ def test_a_damaged_list_is_named_and_kept(own_cgroup, tmp_path):
         assert (agent.state / "jobs.state.unreadable").read_text() == "something else"
 
 
-@pytest.mark.parametrize("script", ["sleep 900 alloc 120 free sleep 900", "leak 25"])
-def test_run_and_jobs_agree(agent, own_cgroup, tmp_path, script):
+@pytest.mark.parametrize(
+    "number, script", [("705", "sleep 900 alloc 120 free sleep 900"), ("706", "leak 25")]
+)
+def test_run_and_jobs_agree(agent, own_cgroup, tmp_path, number, script):
     command = [OOMCAST, "run", "--source=procfs", "--interval=100ms", "--summary", tmp_path / "s"]
-    command += ["--", "env", "SLURM_JOB_ID=705", PUPPET, *script.split()]
+    command += ["--", "env", f"SLURM_JOB_ID={number}", PUPPET, *script.split()]
     with own_cgroup.child(160 * MIB) as cgroup:
         subprocess.run(cgroup.wrap(command), capture_output=True, timeout=TIMEOUT)
     run = json.loads((tmp_path / "s").read_text())["run"]
-    job = eventually(lambda: (j := finished(agent, "705"))["verdict"] == run["verdict"] and j, "it")
+    job = eventually(
+        lambda: (j := finished(agent, number))["verdict"] == run["verdict"] and j, "it"
+    )
     assert job["peak_bytes"] == pytest.approx(run["peak_bytes"], rel=0.01)
     assert (job["ask_for_bytes"], job["sizing"]) == (run["ask_for_bytes"], run["sizing"])

@@ -14,7 +14,22 @@ import pytest
 
 from cgroups import Cgroup
 from demo import torch_facts
-from harness import      AS_NOBODY,     BUILD,     MIB,     OOMCAST,     PUPPET,     ROOT,     TIMEOUT,     TORCH_PYTHONS,     Agent,     Puppet,     eventually,     replay, first_message
+from harness import (
+    AS_NOBODY,
+    BUILD,
+    MIB,
+    OOMCAST,
+    PUPPET,
+    ROOT,
+    TIMEOUT,
+    TORCH_PYTHONS,
+    Agent,
+    Puppet,
+    eventually,
+    first_message,
+    replay,
+    unwrapped,
+)
 
 
 class User:
@@ -95,7 +110,7 @@ def test_a_kill_is_explained(user, own_cgroup):
     (kill,) = summary["kills"]
     assert (kill["cgroup"], kill["victim"]["comm"]) == (cgroup.path, "puppet-leak")
     assert kill["witness"] == {"ebpf": "probe", "procfs": "counter"}[user.source]
-    assert re.search(r"Kill +OOM kill.*puppet-leak.*96 MiB", errors)
+    assert re.search(r"Kill +OOM kill.*puppet-leak.*96 MiB", unwrapped(errors))
     assert replay(user.home / "job.oomcast", "--kills") == [kill]
 
 

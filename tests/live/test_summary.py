@@ -86,7 +86,9 @@ def test_a_sweep_gets_a_line_for_each_run(own_cgroup, tmp_path):
 def test_a_warning_is_wrapped_and_clear_of_a_progress_bar(own_cgroup, tmp_path):
     script = f"printf '\\r 42%%|####' >&2; exec {PUPPET} leak 25"
     with own_cgroup.child(128 * MIB) as cgroup:
-        lines = start(cgroup, tmp_path, "sh", "-c", script).communicate(timeout=TIMEOUT)[1].split("\n")
+        lines = (
+            start(cgroup, tmp_path, "sh", "-c", script).communicate(timeout=TIMEOUT)[1].split("\n")
+        )
     headlines = [line for line in lines if "runs out in" in line or "is stuck" in line]
     assert 1 <= len(headlines) <= 5 and all(line.startswith("oomcast ") for line in headlines)
     labels = [line.split()[0] for line in lines if re.match(r"  \w+: ", line)]

@@ -117,8 +117,7 @@ const Domain* Job::find_own_limit(const Snapshot& snapshot, const JobView& view)
 // Returns the highest use since the last sample.
 double Job::add_peak(const JobView& view, const Domain* own_limit) {
   JobRecord& record = facts_.measured;
-  const double high =
-      (own_limit != nullptr ? *own_limit : own_memory_).track().points().back().high;
+  const double high = (own_limit != nullptr ? *own_limit : own_memory_).track().last_high();
   if (own_limit != nullptr) peak_of_limit_ = std::max(peak_of_limit_, high);
   peak_alone_ = std::max(peak_alone_, own_limit != nullptr ? high - in_others_ : high);
   // The agent does not read the cgroup of a job that has ended.
@@ -141,7 +140,7 @@ double Job::add_peak(const JobView& view, const Domain* own_limit) {
   }
   for (const Domain* domain : view.domains) {
     if (domain->track().sample().kind == DomainKind::job)
-      record.slurm_peak = std::max(record.slurm_peak, domain->track().points().back().high);
+      record.slurm_peak = std::max(record.slurm_peak, domain->track().last_high());
   }
   return high;
 }
@@ -204,10 +203,9 @@ void Job::add(const Snapshot& snapshot, const JobView& view, Inspections& inspec
   const Domain* own_limit = find_own_limit(snapshot, view);
   own_memory_.measure(to_seconds(snapshot.time_ns), own_use(view), processes);
   const double high = add_peak(view, own_limit);
-  if (runs_.add(snapshot.time_ns, processes)) samples_of_run_ = 0;
-
   const double used =
       (own_limit != nullptr ? *own_limit : own_memory_).track().points().back().used;
+  if (runs_.add(snapshot.time_ns, processes, high, used)) samples_of_run_ = 0;
   recent_use_.push_back(used);
   if (recent_use_.size() > kRecentSamples) recent_use_.pop_front();
   const auto has_fallen_within = [&](double samples) {
@@ -219,7 +217,7 @@ void Job::add(const Snapshot& snapshot, const JobView& view, Inspections& inspec
   const bool run_is_ending = has_fallen_within(++samples_of_run_);
   const Condition condition = condition_of(view, own_limit, inspections);
   if (!run_is_ending || !facts_.last.basis) facts_.last = condition;
-  runs_.note(high, run_is_ending ? nullptr : &condition);
+  if (!run_is_ending) runs_.note(condition);
 }
 
 // A victim that lived between two samples has no workload, but the limit may be the job's alone.

@@ -54,8 +54,11 @@ SavedDomainHistory DomainTrack::saved() const {
 void DomainTrack::add(double t, const DomainSample& sample, const DomainProcesses& processes) {
   phase_ = phases_.update(sample, processes);
   if (phase_ != JobPhases::Phase::running) begin_job(t);
-  history_.push(
-      measure(t, history_.empty() ? sample : sample_, sample, processes, phases_.loaded()));
+  DomainPoint point =
+      measure(t, history_.empty() ? sample : sample_, sample, processes, phases_.loaded());
+  last_high_ = point.high;
+  if (began_ == t) point.high = point.used;  // a peak before it says nothing about the new job
+  history_.push(point);
   sample_ = sample;
 }
 

@@ -24,12 +24,15 @@ class DomainTrack {
   [[nodiscard]] const DomainSample& sample() const { return sample_; }
   [[nodiscard]] DomainPoints points() const { return history_.points(); }
   [[nodiscard]] DomainPoints points_of_job() const { return since(points(), began_); }
+  // The highest use since the sample before.
+  [[nodiscard]] double last_high() const { return last_high_; }
   [[nodiscard]] double job_began() const { return began_; }
   [[nodiscard]] bool is_starting() const { return phase_ == JobPhases::Phase::importing; }
 
  private:
   History<DomainPoint, 64> history_;
   DomainSample sample_;
+  double last_high_ = 0;
   double began_ = 0;  // points before this belong to another job, or to this one's imports
   JobPhases phases_;
   JobPhases::Phase phase_ = JobPhases::Phase::running;

@@ -51,7 +51,7 @@ void merge(RunSpan& run, const RunSpan& later) {
 
 }  // namespace
 
-bool RunSplitter::add(int64_t time_ns, const DomainProcesses& job) {
+bool RunSplitter::add(int64_t time_ns, const DomainProcesses& job, double high, double used) {
   int64_t largest = 0;
   for (const auto& [key, span] : live_) largest = std::max(largest, span.size);
   auto gone = std::exchange(live_, {});
@@ -77,18 +77,17 @@ bool RunSplitter::add(int64_t time_ns, const DomainProcesses& job) {
     largest_ended = largest_ended || span.size == largest;
     const auto ended = std::ranges::find(job.ended, key, [](auto& p) { return p.sample->key; });
     if (ended != job.ended.end()) span.ended_ns = ended->sample->end_ns.value_or(span.ended_ns);
+    if (span.size == largest) span.peak = std::max(span.peak, high);
     ended_.push_back(std::move(span));
   }
+  for (auto& [key, span] : live_) span.peak = std::max(span.peak, largest_ended ? used : high);
   if (ended_.size() > kMostEndedRuns)
     keep_largest(ended_, kMostEndedRuns * 3 / 4, [](auto& span) { return span.size; });
   return largest_ended;
 }
 
-void RunSplitter::note(double peak, const Condition* condition) {
-  for (auto& [key, span] : live_) {
-    span.peak = std::max(span.peak, peak);
-    if (condition != nullptr) span.condition = *condition;
-  }
+void RunSplitter::note(const Condition& condition) {
+  for (auto& [key, span] : live_) span.condition = condition;
 }
 
 std::vector<RunSpan> RunSplitter::runs() const {

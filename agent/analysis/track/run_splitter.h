@@ -35,11 +35,12 @@ struct RunSpan {
 
 class RunSplitter {
  public:
-  // Returns whether the largest main process of the last sample has ended.
-  bool add(int64_t time_ns, const DomainProcesses& job);
+  // `high` is the job's highest use since the sample before, and `used` its present one. Returns
+  // whether the largest main process of that sample has ended.
+  bool add(int64_t time_ns, const DomainProcesses& job, double high, double used);
 
-  // Applies to the processes of the last sample. `condition` is null while the job shuts down.
-  void note(double peak, const Condition* condition);
+  // Applies to the processes of the last sample.
+  void note(const Condition& condition);
 
   // In order of time.
   [[nodiscard]] std::vector<RunSpan> runs() const;
