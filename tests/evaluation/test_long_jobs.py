@@ -1,15 +1,19 @@
 """Regression tests on hour-long real jobs, and on simulated curves of hard shapes."""
 
+import json
+
 import pytest
 
 from harness import OOMCAST, ROOT
 from long.score import score_folder
-from shapes import SHAPES, score_shape
+from shapes import SHAPES, forecast, score_shape
+
+FOLDER = ROOT / "tests" / "data" / "long"
 
 
 @pytest.fixture(scope="module")
 def results():
-    return score_folder(ROOT / "tests" / "data" / "long", OOMCAST)
+    return score_folder(FOLDER, OOMCAST)
 
 
 def test_healthy_jobs_get_no_alarm_and_end_as_fitting(results):
@@ -36,12 +40,16 @@ def test_the_error_on_killed_jobs_is_well_below_the_lines(results):
     assert sum(r.ours.error for r in killed) < 0.6 * sum(r.line.error for r in killed)
 
 
+def test_respawned_workers_get_no_alarm_from_their_curve_alone(results):
+    (result,) = (result for result in results if result.name == "respawned_workers")
+    limit = json.loads((FOLDER / "runs.json").read_text())[result.name]["limit_bytes"]
+    rows = [(round(moment.time, 3), moment.used_bytes) for moment in result.moments]
+    assert not any(moment.alarm for moment in forecast(rows, limit))
+
+
 @pytest.mark.parametrize("shape", SHAPES)
-def test_hard_shapes_beat_the_line_and_are_warned_in_time(shape, request):
+def test_hard_shapes_beat_the_line_and_are_warned_in_time(shape):
     kills, error, line_error, in_time = score_shape(shape, seeds=20)
     assert kills >= 10
     assert in_time >= 0.8
-    if shape == "uneven_steps":
-        reason = "on steps of uneven size and spacing, a straight line has the smaller error"
-        request.applymarker(pytest.mark.xfail(reason=reason))
     assert error < line_error

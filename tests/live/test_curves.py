@@ -80,6 +80,17 @@ def test_only_evidence_gives_an_all_clear(logged):
     assert forecast(logged(level[:2])).startswith("The log does not show whether")
 
 
+def test_growth_that_is_far_from_the_limit_is_told_with_a_safe_time(logged):
+    file = logged(leak(3000))
+    answer = json.loads(forecast(file, "--json", limit="800G"))
+    assert (answer["outlook"], answer["seconds_to_kill"]) == ("unknown", None)
+    assert 10 * 3000 < answer["safe_seconds"] < 800 * 1024
+    text = forecast(file, limit="800G")
+    assert text.startswith("Memory was still growing, below the limit of 800 GiB.\n")
+    assert ", and safe for at least " in text
+    assert json.loads(forecast(file, "--json"))["safe_seconds"] is None
+
+
 def test_a_curve_in_percent_is_told_in_percent_unless_the_total_is_given(logged):
     file = logged([(t, used / MIB / 100) for t, used in leak(6600)], "time,ram_percent")
     share = json.loads(forecast(file, "--json", limit="81.92%"))

@@ -33,6 +33,36 @@ DomainState filling(double size, int seconds) {
   return state;
 }
 
+// A domain with no processes and a limit of 1000 MiB. `peak` gives what came and went between the
+// last sample and this one, on top of `use`.
+std::map<double, Forecast> judge_curve(const std::function<double(double)>& use,
+                                       const std::function<double(double)>& peak, double until,
+                                       double interval) {
+  History<DomainPoint, 64> history;
+  Projector projector;
+  OutlookJudge judge;
+  std::map<double, Forecast> said;
+  for (int i = 0; i * interval < until; ++i) {
+    const double t = i * interval;
+    const double used = use(t) * kMiB;
+    history.push({.t = t,
+                  .used = used,
+                  .low = used,
+                  .high = used + peak(t) * kMiB,
+                  .high_t = t,
+                  .capacity = 1000 * kMiB,
+                  .mean = {t, used}});
+    said[t] =
+        judge.judge(history.points(), projector.update(history.points(), {}), {DomainSample{}});
+    history.back().forecast = said[t].kill;
+  }
+  return said;
+}
+
+bool is_all_clear(const std::pair<const double, DomainState>& entry) {
+  return entry.second.forecast.outlook == Outlook::fits;
+}
+
 }  // namespace
 
 TEST_CASE("the estimate shows early, and the alarm leaves a third of the job's life") {
@@ -134,6 +164,88 @@ TEST_CASE("property: an all-clear stands through noise, and ends with new growth
     CHECK(std::all_of(first, states.find(500), fits));
     CHECK(states.at(510).forecast.outlook == Outlook::unknown);
   }
+}
+
+TEST_CASE("growth with no known end is safe for a time, and never fits") {
+  const Job job{.usage = [](double t) { return Usage{.main = t / 100}; }, .limit = 20000};
+  const auto states = job.run(3000, 10);
+  CHECK(std::none_of(states.find(100), states.end(), is_all_clear));
+  const Forecast& last = states.rbegin()->second.forecast;
+  CHECK_FALSE(last.kill);
+  CHECK(must(last.safe_seconds) > 10 * 3000);
+  CHECK(must(last.safe_seconds) < 100 * 19000);
+}
+
+TEST_CASE("a pause near the limit is no all-clear, and ends no alarm") {
+  const auto states =
+      Job{[](double t) { return Usage{.main = std::min(7.5 * t, 750.0)}; }}.run(350);
+  CHECK(unbroken_alarm(states) < 100);
+  CHECK(std::ranges::none_of(states, is_all_clear));
+  for (const auto& [t, state] : states) {
+    if (state.forecast.kill) REQUIRE(state.forecast.kill->seconds >= 1);
+  }
+}
+
+TEST_CASE("a job that paused, regrew and sits at its limit is alarmed, also after a restart") {
+  const Job job{[](double t) {
+    return Usage{.main = std::min(2 * t, 500.0) + std::clamp(70 * (t - 900), 0.0, 280.0)};
+  }};
+  Analyzer analyzer;
+  for (int t = 0; t < 1200; ++t) {
+    if (t == 1100) analyzer = after_restart(analyzer);
+    const Forecast forecast = analyzer.add(job.at(t)).domains[0].forecast;
+    CAPTURE(t);
+    if (t == 899) REQUIRE_FALSE(forecast.alarm);
+    if (t >= 910) REQUIRE((forecast.alarm && must(forecast.kill).seconds > 0));
+  }
+}
+
+TEST_CASE("a job that steps up at each checkpoint does not fit between them") {
+  const auto states =
+      Job{[](double t) { return Usage{.main = 50 * std::floor(t / 100)}; }}.run(1500);
+  CHECK(std::none_of(states.find(100), states.find(199), is_all_clear));
+  CHECK(std::none_of(states.find(200), states.end(), is_all_clear));
+}
+
+TEST_CASE("an alarm ends when a bound that fits becomes known") {
+  const Job job{[](double t) { return Usage{.main = 2 * t}; }};
+  Analyzer analyzer;
+  for (int t = 0; t < 345; ++t) {
+    Snapshot snapshot = job.at(t);
+    if (t >= 300) snapshot.processes[0].buffers = Buffers{mib(700), mib(2 * t)};
+    const bool alarm = analyzer.add(snapshot).domains[0].forecast.alarm;
+    CAPTURE(t);
+    if (t == 299 || t > 301) REQUIRE(alarm == (t < 300));
+  }
+}
+
+TEST_CASE("a slow leak under peaks that fall between samples is alarmed several peaks ahead") {
+  constexpr double kGap = 3.7;
+  for (const double interval : {0.25, 1.0}) {
+    const auto peak = [=](double t) {
+      return t >= kGap && std::fmod(t, kGap) < interval ? 430.0 : 0;
+    };
+    // The peak at 37 s reaches the limit.
+    const auto said = judge_curve([](double t) { return 60 + 14 * t; }, peak, 37, interval);
+    CAPTURE(interval);
+    for (const auto& [t, forecast] : said) {
+      if (t >= 37 - 2.5 * kGap) REQUIRE(forecast.alarm);
+    }
+  }
+}
+
+TEST_CASE("peaks that grow between all samples set the time left") {
+  const auto kept = [](double t) { return 2 * std::max(t - 100, 0.0); };
+  const auto said = judge_curve([&](double t) { return 600 + kept(t); }, kept, 200, 1);
+  for (const double t : {130, 150, 180})
+    CHECK(must(said.at(t).kill).seconds == Approx(200 - t).epsilon(0.15));
+}
+
+TEST_CASE("teeth that set no new high raise no alarm, also without their processes") {
+  const auto teeth = [](double t) { return 480 - 300 * std::expm1(-std::fmod(t, 350) / 200); };
+  for (const auto& [t, forecast] : judge_curve(
+           teeth, [](double) { return 0.0; }, 3500, 2))
+    REQUIRE_FALSE(forecast.alarm);
 }
 
 TEST_CASE("imports are start-up, also for each run of a sweep") {

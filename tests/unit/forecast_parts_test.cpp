@@ -4,7 +4,6 @@
 
 #include "agent/analysis/forecast/components.h"
 #include "agent/analysis/forecast/peaks.h"
-#include "agent/analysis/forecast/regime.h"
 #include "agent/analysis/forecast/trend.h"
 #include "support.h"
 
@@ -22,21 +21,19 @@ Curve sampled(const Function& value, int seconds = 200) {
   return curve;
 }
 
-double regime_start(const Function& value) {
-  const Curve curve = sampled(value);
-  return current_regime(curve, kMaterial).front().t;
+TrendFit floor_of(const Function& value) {
+  return fit_floor(sampled(value), kMaterial);
 }
 
-TrendFit floor_of(const Function& value) {
-  const Curve curve = sampled(value);
-  return fit_floor(curve, curve, kMaterial);
+double regime_start(const Function& value) {
+  return floor_of(value).since;
 }
 
 std::optional<Peaks> peaks_of(const Function& height) {
   std::vector<Residual> residuals;
   for (double t = 0; t < 200; ++t)
-    residuals.push_back({t, height(t), height(t), t, height(t) - height(t + 1)});
-  return find_peaks(residuals, {.curve = {.rate = 1}}, kMaterial);
+    residuals.push_back({t, height(t), height(t), t, false, height(t) - height(t + 1)});
+  return find_peaks(residuals, kMaterial);
 }
 
 // `generation` gives the start of the oldest worker at each time.
@@ -67,8 +64,9 @@ TEST_CASE("steps, a jump and a short pause begin no regime") {
   CHECK(regime_start([](double t) { return 3 * std::min(t, 180.0); }) == 0);
 }
 
-TEST_CASE("the longest pause is the longest tread between two steps") {
-  CHECK(longest_pause(sampled([](double t) { return (t > 90) + (t > 100) + (t > 140); })) == 39);
+TEST_CASE("growth is paused once it has stood still for longer than it used to") {
+  CHECK(is_paused(sampled([](double t) { return std::min(t, 140.0); })));
+  CHECK_FALSE(is_paused(sampled([](double t) { return (t > 20) + (t > 80) + (t > 140); })));
 }
 
 TEST_CASE("a jump or a drop that happened once is no part of the rate") {
@@ -100,7 +98,7 @@ TEST_CASE("peaks count if they recur and are still going on") {
   const Peaks peaks = must(peaks_of([](double t) { return std::fmod(t, 40) > 36 ? 80 : 0; }));
   CHECK(peaks.height == 80);
   CHECK(peaks.gap == 40);
-  CHECK((peaks.periodic && peaks.fall_back && peaks.brief));
+  CHECK((peaks.periodic && peaks.fall_back));
   CHECK_FALSE(peaks_of([](double t) { return t == 150 ? 80 : 0; }));
   CHECK_FALSE(peaks_of([](double t) { return t == 10 || t == 20 ? 80 : 0; }));
 }

@@ -262,6 +262,78 @@ TEST_CASE("a COW forecast carries on when the probes start counting afresh") {
   }
 }
 
+TEST_CASE("what grows, and how, is the same under any limit") {
+  const auto last_of = [](const std::function<double(double)>& main, double seconds) {
+    Job job{[&](double t) { return Usage{.main = main(t)}; }};
+    const Forecast tight = job.run(seconds).rbegin()->second.forecast;
+    job.limit = 1 << 20;
+    const Forecast roomy = job.run(seconds).rbegin()->second.forecast;
+    CHECK(tight.shape == roomy.shape);
+    CHECK(tight.bytes_per_second == roomy.bytes_per_second);
+    CHECK(tight.plateau == roomy.plateau);
+    return roomy.bytes_per_second / kMiB;
+  };
+  CHECK(last_of([](double t) { return 3 * t; }, 6) == doctest::Approx(3));
+  CHECK(last_of([](double t) { return std::min(5 * t, 300.0) + noise(t, 4); }, 150) == 0);
+  CHECK(last_of([](double t) { return -100 * std::expm1(-t / 10) + noise(t, 1); }, 200) == 0);
+  CHECK(last_of([](double t) { return noise(t, 30); }, 200) == 0);
+}
+
+TEST_CASE("copies that are measured only now and then give a steady estimate") {
+  const auto copied = [](double t) { return -1000 * std::expm1(-t / 500); };
+  const Job job{.usage = [&](double t) { return Usage{.main = 100, .cow = copied(t)}; },
+                .inherited = 600};
+  const double death = kill_time(job, 600);
+  Analyzer analyzer;
+  double deadline = 0;
+  for (int t = 0; t < 0.85 * death; ++t) {
+    Snapshot snapshot = job.at(t);
+    for (ProcessSample& worker : std::span(snapshot.processes).subspan(1))
+      worker.cow_copied = mib(copied(t - t % 60) / 4);
+    const auto kill = analyzer.add(snapshot).domains[0].forecast.kill;
+    const double last = std::exchange(deadline, kill ? t + kill->seconds : 0);
+    if (t < 0.4 * death) continue;
+    CAPTURE(t);
+    REQUIRE(std::abs(deadline - death) < 0.25 * (death - t));
+    REQUIRE(std::abs(deadline - last) < 0.05 * (death - t));
+  }
+}
+
+TEST_CASE("the range widens when a deadline has passed") {
+  const auto states =
+      Job{[](double t) {
+        return Usage{.main = 2 * std::min(t, 350.0) + 0.25 * std::max(t - 350, 0.0)};
+      }}.run(600);
+  const auto width_at = [&](double t) {
+    const Countdown kill = must(states.at(t).forecast.kill);
+    return kill.latest / kill.earliest;
+  };
+  CHECK(width_at(340) < 1.4);
+  CHECK(width_at(500) > 4);
+  CHECK(width_at(590) > 4);
+}
+
+TEST_CASE("where spikes grow, the earliest time allows for the next") {
+  // A table doubles at 100, 200, 400 and 800 s, and holds both copies for a moment.
+  const Job job{[](double t) {
+    const double size = t < 100 ? 0 : 100 * std::exp2(std::floor(std::log2(t / 100)));
+    return Usage{.main = 0.3 * t + 0.25 * size + (t - size < 2 ? 0.6 * size : 0)};
+  }};
+  REQUIRE(job.usage(799).total() < 0.6 * job.limit);
+  REQUIRE(job.usage(800).total() > job.limit);
+  const auto states = job.run(800);
+  for (const double t : {450, 550, 650}) CHECK(must(states.at(t).forecast.kill).earliest < 800 - t);
+  CHECK(states.at(700).forecast.alarm);
+}
+
+TEST_CASE("a period is named only once it has recurred") {
+  const auto states =
+      Job{[](double t) { return Usage{.main = tooth(t, 0.02) > 0.9 ? 300.0 : 0}; }}.run(260);
+  CHECK(states.at(170).forecast.shape == Shape::spikes);
+  CHECK_FALSE(states.at(170).forecast.period);
+  CHECK(must(states.at(220).forecast.period) == doctest::Approx(50).epsilon(0.05));
+}
+
 TEST_CASE("history is bounded, ordered, and keeps its extremes") {
   History<DomainPoint, 8> history;
   for (int t = 0; t < 200000; ++t) {

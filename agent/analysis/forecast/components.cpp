@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "agent/analysis/thresholds.h"
+#include "agent/analysis/track/history.h"
 
 namespace oomcast {
 namespace {
@@ -35,30 +36,24 @@ double longest_epoch(DomainPoints points) {
     longest = std::max(longest, point.t - point.generation);
     largest = std::max(largest, point.parts.workers + point.parts.cow);
   }
-  const bool stays =
-      has_workers(now) && (now.t - now.generation > kThresholds.outlived_by * longest ||
-                           now.mean.workers > kThresholds.outlived_by * largest);
+  const bool stays = has_workers(now) && (now.t - now.generation > kThresholds.unlike * longest ||
+                                          now.mean.workers > kThresholds.unlike * largest);
   return stays ? 0 : longest;
 }
 
 // Leaves out what jumped up and soon came down again, and such a jump that is still up.
 Curve without_spikes(Dots curve, double material) {
-  std::vector<double> changes;
-  for (size_t i = 1; i < curve.size(); ++i) changes.push_back(curve[i].y - curve[i - 1].y);
-  const double usual = median(changes);
-  for (double& change : changes) change = std::abs(change - usual);
+  const Changes changes = changes_of(curve);
   const double least =
-      usual + std::max(material, kThresholds.spike_over_noise * median(std::move(changes)));
+      changes.usual + std::max(material, kThresholds.spike_over_noise * changes.noise);
   Curve kept{curve.front()};
   double longest = 0;
   for (size_t i = 1; i < curve.size(); ++i) {
     const Dot before = kept.back();
     if (curve[i].y - before.y > least) {
-      const double until = before.t + kThresholds.slowdown_share * span_of(curve);
+      const double until = before.t + kThresholds.passing_share * span_of(curve);
       size_t end = i;
-      const auto is_up = [&](double top) {
-        return curve[end].y - before.y > kThresholds.peak_fall * (top - before.y);
-      };
+      const auto is_up = [&](double top) { return curve[end].y - before.y > (top - before.y) / 3; };
       for (double top = curve[i].y;
            end < curve.size() && is_up(top) && (curve[end].t < until || end < i + 3); ++end)
         top = std::max(top, curve[end].y);
@@ -73,6 +68,26 @@ Curve without_spikes(Dots curve, double material) {
   return kept;
 }
 
+// Without probes, copies are measured now and then, so their figure jumps while memory does not.
+// They are then taken to be a steady share of all growth.
+void smooth_copies(Curve& floor, Curve& copies) {
+  if (copies.size() < kThresholds.fewest_samples) return;
+  const auto rest = std::span(floor).last(copies.size());
+  const auto total = [&](size_t i) { return rest[i].y + copies[i].y; };
+  double added_jumps = 0;
+  for (size_t i = 1; i < rest.size(); ++i)
+    added_jumps += std::pow(rest[i].y - rest[i - 1].y, 2) - std::pow(total(i) - total(i - 1), 2);
+  const double start = total(0);
+  const double grown = total(rest.size() - 1) - start;
+  if (added_jumps <= 0 || grown <= 0) return;
+  const double share = std::min((copies.back().y - copies.front().y) / grown, 1.0);
+  for (size_t i = 1; i < rest.size(); ++i) {
+    const double both = total(i);
+    copies[i].y = copies.front().y + share * (both - start);
+    rest[i].y = both - copies[i].y;
+  }
+}
+
 }  // namespace
 
 Components::Components(DomainPoints job, double material)
@@ -84,7 +99,15 @@ Components::Components(DomainPoints job, double material)
     if (epoch == 0 && has_workers(point) && point.generation == points.back().generation)
       copies.push_back({mean.t, mean.copies});
   }
+  smooth_copies(floor, copies);
   floor = without_spikes(floor, material);
+}
+
+double Components::smooth_part(const DomainPoint& point) const {
+  const bool is_copying = !copies.empty() && point.mean.t >= copies.front().t;
+  return point.mean.loaded + (is_copying  ? since(Dots(copies), point.mean.t).front().y
+                              : epoch > 0 ? 0
+                                          : point.mean.copies);
 }
 
 }  // namespace oomcast

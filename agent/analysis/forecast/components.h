@@ -20,9 +20,7 @@ struct Components {
   Components(DomainPoints job, double material);
 
   // What is taken out of `point` before peaks are looked for.
-  [[nodiscard]] double smooth_part(const DomainPoint& point) const {
-    return point.mean.loaded + (epoch > 0 ? 0 : point.mean.copies);
-  }
+  [[nodiscard]] double smooth_part(const DomainPoint& point) const;
 };
 
 }  // namespace oomcast

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "agent/analysis/forecast/regime.h"
 #include "agent/analysis/thresholds.h"
 #include "agent/analysis/track/history.h"
 
@@ -13,46 +13,61 @@ namespace {
 constexpr size_t kIntervals = 32;
 constexpr size_t kBendIntervals = 12;  // few, so that noise does not hide a bend
 
-// Takes out dips and bumps of one dot. A curve that only rises stays as it is.
-Curve median_of_three(Dots curve) {
-  Curve smooth(curve.begin(), curve.end());
-  for (size_t i = 1; i + 1 < curve.size(); ++i) {
-    const auto [low, high] = std::minmax(curve[i - 1].y, curve[i + 1].y);
-    smooth[i].y = std::clamp(curve[i].y, low, high);
+double top_of(Dots curve) {
+  return std::ranges::max(curve, {}, &Dot::y).y;
+}
+
+// The part of the curve since its rate last changed: after start-up, when a leak began, or when a
+// buffer was full. That is where two lines that meet fit it far better than one.
+Dots since_change(Dots curve, double material) {
+  LineSums before(curve.back());
+  LineSums after(curve.back());
+  for (const Dot& dot : curve) after.add(dot);
+  double least = after.squares() / std::pow(kThresholds.bend_gain, 2);
+  size_t knee = 0;
+  for (size_t i = 0; i + kThresholds.fewest_samples < curve.size(); ++i) {
+    before.add(curve[i]);
+    after.add(curve[i], -1);
+    const Line early = before.line();
+    const Line late = after.line();
+    const double half_gap = (late.at(curve[i].t) - early.at(curve[i].t)) / 2;
+    const double squares = before.squares() + after.squares() +
+                           half_gap * half_gap * static_cast<double>(std::min(i, curve.size() - i));
+    if (i == 0 || squares >= least) continue;
+    least = squares;
+    const double length = curve.back().t - curve[i].t;
+    const auto [slow, fast] = std::minmax(early.slope, late.slope);
+    const bool changed =
+        fast > kThresholds.unlike * std::max(slow, 0.0) && (fast - slow) * length > material;
+    const bool is_pause =
+        late.slope < early.slope && length < kThresholds.passing_share * span_of(curve);
+    knee = changed && !is_pause ? i + 1 : 0;
   }
-  return smooth;
+  return knee > 0 ? since_change(curve.subspan(knee), material) : curve;
 }
 
 // Shifts what came before a jump that happened once: one large allocation if `sign` is 1, one cache
 // that was freed if it is -1. Returns when the jump was over, or 0 if there is none.
-double remove_lone_jump(Curve& curve, double sign, size_t nearby_count, double least) {
+double remove_lone_jump(Curve& curve, double sign, double least) {
   if (curve.size() <= kThresholds.fewest_samples) return 0;
-  std::vector<double> rates;
+  std::vector<double> excess;  // of each interval over the usual rate
   for (size_t i = 1; i < curve.size(); ++i)
-    rates.push_back((curve[i].y - curve[i - 1].y) / std::max(curve[i].t - curve[i - 1].t, 1e-9));
-  std::vector<double> excess;  // over the usual rate of `nearby_count` intervals around it
-  for (size_t i = 0; i < rates.size(); ++i) {
-    const size_t count = std::min(nearby_count, rates.size());
-    const auto nearby =
-        std::span(rates).subspan(std::min(i - std::min(i, count / 2), rates.size() - count), count);
-    const double usual = median({nearby.begin(), nearby.end()});
-    const double change = sign * (rates[i] - usual);
-    excess.push_back(change > usual / 2 ? std::max(change, 0.0) * (curve[i + 1].t - curve[i].t)
-                                        : 0);
+    excess.push_back((curve[i].y - curve[i - 1].y) / std::max(curve[i].t - curve[i - 1].t, 1e-9));
+  const double usual = median(excess);
+  for (size_t i = 0; i < excess.size(); ++i) {
+    const double change = sign * (excess[i] - usual);
+    excess[i] = change > std::abs(usual) / 2 ? change * (curve[i + 1].t - curve[i].t) : 0;
   }
   // A jump can straddle two intervals.
   const auto largest = static_cast<size_t>(std::ranges::max_element(excess) - excess.begin());
   const size_t first = largest - std::min<size_t>(largest, 1);
   const size_t end = std::min(largest + 2, excess.size());
-  double jump = 0;
-  double others = 0;
+  const auto jump = std::span(excess).subspan(first, end - first);
+  const double size = std::accumulate(jump.begin(), jump.end(), 0.0);
   for (size_t i = 0; i < excess.size(); ++i) {
-    if (i >= first && i < end)
-      jump += excess[i];
-    else
-      others = std::max(others, excess[i]);
+    if (i < first || i >= end) least = std::max(least, kThresholds.lone_jump * excess[i]);
   }
-  if (jump <= std::max(kThresholds.lone_jump * others, least)) return 0;
+  if (size <= least) return 0;
   for (size_t i = first; i < end; ++i) {
     for (Dot& dot : std::span(curve).first(i + 1)) dot.y += sign * excess[i];
   }
@@ -74,32 +89,31 @@ TrendFit fit(Dots dots, GrowthCurve shape) {
   return {shape, scatter(straightened, line), line.slope * span_of(straightened)};
 }
 
-// The fewer the samples, the more their scatter understates the noise. Many average it out.
+// The fewer the samples, the more their scatter understates the noise.
 bool stands_clear(const TrendFit& found, size_t samples) {
-  const double few =
-      std::max(kThresholds.noise_samples / static_cast<double>(samples), kThresholds.noise_relief);
+  const double few = std::max(kThresholds.ample_samples * 0.5 / static_cast<double>(samples), 1.0);
   return samples >= kThresholds.fewest_samples &&
          found.rise > kThresholds.rise_over_scatter * few * found.scatter;
 }
 
-// The power of the age by which the rate falls.
+// The power of the age by which the rate falls. It is under 1, so growth never ends, and it is
+// believed as far as it fits better than a line.
 GrowthCurve slowing_shape(Dots all) {
-  const GrowthCurve steady{.now = all.back().t, .age = std::max(span_of(all), 1e-3)};
-  const Curve dots = coarse(without_oldest(all, kThresholds.oldest_share / 3), kBendIntervals);
-  GrowthCurve best = steady;
-  if (all.size() < kIntervals) return best;
-  const double of_line = fit(dots, steady).scatter;
+  GrowthCurve shape{.now = all.back().t, .age = std::max(span_of(all), 1e-3)};
+  if (all.size() < kIntervals) return shape;
+  const Curve dots = coarse(without_oldest(all, kThresholds.warm_up), kBendIntervals);
+  const double of_line = fit(dots, shape).scatter;
   double least = of_line;
-  for (const double exponent : {0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.95, 1.3, 2.0}) {
-    GrowthCurve slowing = steady;
-    slowing.exponent = exponent;
-    const double left = fit(dots, slowing).scatter;
-    if (left < least) std::tie(least, best) = std::pair(left, slowing);
+  double best = 0;
+  for (const double exponent : {0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8}) {
+    shape.exponent = exponent;
+    const double left = fit(dots, shape).scatter;
+    if (left < least) std::tie(least, best) = std::pair(left, exponent);
   }
-  if (least < of_line)
-    best.exponent *= std::min((of_line / least - 1) / (kThresholds.bend_gain - 1), 1.0);
-  best.exponent = std::min(best.exponent, kThresholds.steepest_bend);
-  return best;
+  const double belief = (of_line / std::max(least, 1e-9) - kThresholds.unlike) /
+                        (kThresholds.bend_gain - kThresholds.unlike);
+  shape.exponent = best * std::clamp(belief, 0.0, 1.0);
+  return shape;
 }
 
 // The best fit with a rate that is steady or falls exponentially over the workers' `life`.
@@ -127,44 +141,70 @@ double GrowthCurve::growth_in(double seconds) const {
   return rate > 0 ? std::min(rate * progress(now + seconds), bound) : 0;
 }
 
-TrendFit fit_floor(Dots all, Dots regime, double material) {
-  const Curve rough = coarse(regime, kIntervals);
-  Curve dots = median_of_three(rough);
-  double smoothed_away = 0;
-  for (size_t i = 0; i < dots.size(); ++i)
-    smoothed_away += std::abs(rough[i].y - dots[i].y) / static_cast<double>(dots.size());
-  const double least = std::max(material / 2, kThresholds.spike_over_noise * smoothed_away);
-  const double drop_end = remove_lone_jump(dots, -1, kIntervals, least);
-  const double jump_end = std::max(drop_end, remove_lone_jump(dots, 1, kIntervals, least));
-  // The window must hold several steps, however rare they are.
-  const double spare = 1 - kThresholds.pauses * longest_pause(dots) / std::max(span_of(dots), 1e-3);
-  const Dots window = without_oldest(
-      dots, std::clamp(spare, kThresholds.oldest_share / 4, kThresholds.oldest_share));
+TrendFit fit_floor(Dots floor, double material) {
+  // Start-up and a later change are two bends, which one knee does not fit.
+  Dots regime = since_change(floor, material);
+  const Dots later = without_oldest(regime, kThresholds.oldest_share);
+  if (const Dots changed = since_change(later, material); changed.size() < later.size())
+    regime = changed;
 
-  TrendFit found = fit(window, {.now = all.back().t});
+  const Curve raw = coarse(regime, kIntervals);
+  Curve mended = raw;
+  const double least = std::max(material / 2, kThresholds.spike_over_noise * changes_of(raw).noise);
+  const double drop_end = remove_lone_jump(mended, -1, least);
+  const double mended_at = std::max(drop_end, remove_lone_jump(mended, 1, least));
   // A sudden change of rate also bends the whole curve, but leaves the part after it straight.
-  TrendFit slowing = fit(window, slowing_shape(all));
-  for (TrendFit* one : {&found, &slowing}) one->scatter += smoothed_away;
-  const size_t samples = since(regime, window.front().t).size();
-  if (slowing.scatter < found.scatter && stands_clear(slowing, samples)) found = slowing;
-  found.rising = stands_clear(found, samples);
-  found.holds_from = std::max(jump_end, window.front().t - span_of(window) / 8);
+  const GrowthCurve bent = slowing_shape(floor);
+  const auto better_fit = [&](Dots part) {
+    return std::min({fit(part, {.now = bent.now}), fit(part, bent)},
+                    [](auto& a, auto& b) { return a.scatter < b.scatter; });
+  };
+  // Steps and noise hide changes of pace, so all of them is fitted, even the largest step.
+  const TrendFit whole = better_fit(without_oldest(mended, kThresholds.warm_up));
+  const double smooth =
+      std::clamp(2 - whole.scatter / std::max(whole.rise, 1.0) / kThresholds.roughness, 0.0, 1.0);
+  const bool has_steps = smooth < 0.5 && stands_clear(whole, regime.size());
+  const Dots dots = has_steps ? raw : mended;
+  const Dots window = without_oldest(dots, smooth * kThresholds.oldest_share);
+  TrendFit found = better_fit(window);
+  found.since = regime.front().t;
+  found.holds_from = std::max(has_steps ? 0 : mended_at, window.front().t - span_of(window) / 8);
+
+  // Teeth and warm-ups tilt a line too, but set no new highs. So does noise now and then, a little.
+  const Dots newer = without_oldest(dots, kThresholds.oldest_share);
+  const double gained = top_of(newer) - top_of(dots.first(dots.size() - newer.size() + 1));
+  const bool is_slight =
+      found.rise < 2 * std::min(material, kThresholds.rise_over_scatter * found.scatter);
+  if (gained <= found.scatter || is_slight ||
+      !stands_clear(found, since(regime, window.front().t).size()))
+    found.rise = 0;
   return found;
 }
 
 TrendFit fit_copies(Dots copies, double material) {
-  Curve dots = coarse(without_oldest(copies, kThresholds.oldest_copy_share), kIntervals);
+  Curve dots = coarse(without_oldest(copies, kThresholds.warm_up), kIntervals);
   // A full garbage collection copies many pages at once, and an agent restart misses some.
-  for (const double sign : {1, -1}) remove_lone_jump(dots, sign, kIntervals / 4, material / 2);
+  for (const double sign : {1, -1}) remove_lone_jump(dots, sign, material / 2);
   if (!stands_clear(fit(dots, {.now = copies.back().t}), copies.size())) return {};
   // A long window shows the bend best, unless it holds the end of a faster pool as well.
   const TrendFit whole = fit_decay(dots, copies);
   const Dots later = without_oldest(dots, kThresholds.oldest_share);
   const TrendFit recent = fit_decay(later, copies);
-  TrendFit best =
-      fit(later, whole.curve).scatter > kThresholds.bend_gain * recent.scatter ? recent : whole;
-  best.rising = true;
-  return best;
+  return fit(later, whole.curve).scatter > kThresholds.bend_gain * recent.scatter ? recent : whole;
+}
+
+// A pause lasts until the curve has gained a twentieth of its whole rise.
+bool is_paused(Dots curve) {
+  const double gain = (top_of(curve) - curve.front().y) / 20;
+  Dot mark = curve.front();
+  double longest = 0;
+  for (size_t i = 1; i < curve.size(); ++i) {
+    if (curve[i].y <= mark.y + gain) continue;
+    if (mark.t > curve.front().t) longest = std::max(longest, curve[i - 1].t - mark.t);
+    mark = curve[i];
+  }
+  return curve.back().t - mark.t >
+         std::max(kThresholds.unlike * longest, kThresholds.passing_share * span_of(curve));
 }
 
 }  // namespace oomcast

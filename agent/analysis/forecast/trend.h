@@ -22,23 +22,24 @@ struct GrowthCurve {
   [[nodiscard]] double at(double t) const { return level + rate * progress(t); }
   // `seconds` may be infinite.
   [[nodiscard]] double growth_in(double seconds) const;
-  [[nodiscard]] bool slows() const { return decay > 0 || exponent > 0; }
 };
 
 struct TrendFit {
   GrowthCurve curve;
   double scatter = 0;
-  double rise = 0;        // over the part that was fitted
+  double rise = 0;        // over the part that was fitted; 0 unless it stands clear of the scatter
+  double since = 0;       // when the rate last changed
   double holds_from = 0;  // the curve describes the times after this
-  bool rising = false;    // the rise stands clear of the scatter
 };
 
-// For memory in general, which grows steadily unless it clearly slows. `regime` is the end of
-// `all` that is free of changes of rate.
-TrendFit fit_floor(Dots all, Dots regime, double material);
+// For memory in general, which grows steadily unless it clearly slows.
+TrendFit fit_floor(Dots floor, double material);
 
 // For copy-on-write: random reads copy a fixed pool of pages ever more slowly, and reads in order
 // copy it at a steady rate.
 TrendFit fit_copies(Dots copies, double material);
+
+// Whether the curve has gone unusually long without a new high.
+bool is_paused(Dots curve);
 
 }  // namespace oomcast

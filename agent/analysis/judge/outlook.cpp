@@ -11,154 +11,127 @@
 namespace oomcast {
 namespace {
 
-// A projection beside one limit.
-class Prospect {
- public:
-  Prospect(DomainPoints job, const Projection& projection)
-      : job_(job), projection_(projection), model_(projection.model.get()) {}
+double highest_in(DomainPoints points) {
+  return std::ranges::max_element(points, {}, &DomainPoint::high)->high;
+}
 
-  [[nodiscard]] bool is_full() const {
-    const auto full = [&](auto& point) { return point.used >= kThresholds.full_share * ceiling_; };
-    return job_.size() >= kThresholds.fewest_samples &&
-           std::ranges::all_of(job_.last(kThresholds.fewest_samples), full);
+// A projection beside one limit.
+struct Prospect {
+  DomainPoints job;
+  const Projection& projection;
+  const Model& model;
+  const DomainPoint& now = job.back();
+  DomainPoints past = job.first(job.size() - 1);
+  double ceiling = now.capacity - projection.bounds.reserve;  // where the kill comes
+  double age = now.t - job.front().t;
+  double seen = std::max(now.t - projection.since, 1e-3);  // the present growth or level
+  double horizon = seen * std::min(kThresholds.farthest_reach, samples_since(projection.since));
+
+  [[nodiscard]] double samples_since(double t) const {
+    return static_cast<double>(samples_in(since(job, t)));
   }
 
-  // Whether all growth has a known end, and that end is under the limit.
-  [[nodiscard]] bool ends_in_time() const {
-    const Bounds& bounds = projection_.bounds;
-    const double to_come = bounds.unfilled + (projection_.copying ? bounds.still_shared : 0);
-    return projection_.growing && model_->leak.rate == 0 && projection_.top + to_come < ceiling_;
+  [[nodiscard]] DomainPoints before(DomainPoints last) const {
+    return job.first(std::max<size_t>(job.size() - last.size(), 1));
+  }
+
+  // When the peaks, with `extra` on top of them, reach the limit. Empty beyond the horizon.
+  [[nodiscard]] std::optional<double> crossing(const GrowthCurve& extra) const {
+    const auto is_over = [&](double seconds) {
+      return model.top_in(seconds) + extra.level + extra.growth_in(seconds) >= ceiling;
+    };
+    double early = 0;
+    double late = is_over(0) ? 0 : horizon;
+    if (!is_over(late)) return std::nullopt;
+    while (late - early > std::max(late / 1000, 1e-3)) {
+      const double middle = (early + late) / 2;
+      (is_over(middle) ? late : early) = middle;
+    }
+    return late;
+  }
+
+  // From when on the next surge would reach the limit.
+  [[nodiscard]] std::optional<double> surge_crossing() const {
+    if (!model.surge) return std::nullopt;
+    const double rate = model.surge->size_per_second;
+    const double in_top = model.peaks ? model.peaks->height : 0;
+    return crossing({.level = rate * (model.now - model.surge->start) - in_top, .rate = rate});
+  }
+
+  // The kill waits for the next peak after `seconds`, unless the floor gets there first.
+  [[nodiscard]] double at_next_peak(double seconds) const {
+    const Peaks peaks = model.peaks.value_or(Peaks{});
+    if (!peaks.periodic) return seconds + std::min(peaks.gap / 2, model.longest_wait());
+    const double since_last = std::min(model.now - peaks.last_t, peaks.gap);
+    double wait = 0;
+    // Far ahead it is in doubt which peak kills, so nearby answers are averaged.
+    for (const double error : {-0.5, 0.0, 0.5}) {
+      const double due =
+          seconds * (1 + error * kThresholds.least_error) + since_last - peaks.top_delay;
+      wait += (std::max(std::ceil(due / peaks.gap), 1.0) * peaks.gap - since_last - seconds) / 3;
+    }
+    return seconds + std::min(wait, model.longest_wait());
   }
 
   // The time left by the fit. Empty if that lies too far ahead for the evidence.
   [[nodiscard]] std::optional<double> fitted_seconds() const {
-    if (!projection_.growing) return std::nullopt;
-    const auto seconds = model_->seconds_to(ceiling_, horizon());
-    if (!seconds) return std::nullopt;
-    // A fit that is at the limit when memory is not has been proved early.
-    const double highest = highest_of(since(job_, now_.t - seen() / 4));
-    return std::max(*seconds - (now_.t - model_->now),
-                    std::min((ceiling_ - highest) / model_->rate(), seen() * 0.1) * 0.5);
-  }
-
-  // The time left if the high goes on rising as it has of late. Not knowing is no reason to end an
-  // alarm, so this keeps one standing while there is no fit.
-  [[nodiscard]] std::optional<double> seconds_at_recent_rate() const {
-    const double span = calm_share(0.4) * age();
-    const DomainPoints lately = since(job_, now_.t - span);
-    const DomainPoints before =
-        since(job_.first(std::max<size_t>(job_.size() - lately.size(), 1)), now_.t - 2 * span);
-    const double rise = highest_of(lately) - highest_of(before);
-    if (rise < kThresholds.least_rise * now_.used) return std::nullopt;
-    return std::max(ceiling_ - highest_of(lately), 0.0) * span / rise;
-  }
-
-  [[nodiscard]] Countdown countdown(double fresh) const {
-    const double seconds = steadied(fresh);
-    const double error = std::hypot(kThresholds.least_error, 1 * drift(now_.t + seconds));
-    const double wait = projection_.growing ? model_->longest_wait() / 2 : 0;
-    return {seconds, std::max(seconds * std::exp(-error) - wait, 0.0),
-            seconds * std::exp(error) * (1 + 0.15 * seconds / seen()) + wait};
-  }
-
-  // Growth would have to be half as fast again to reach the limit sooner.
-  [[nodiscard]] double safe_seconds() const {
-    return std::clamp((ceiling_ - projection_.top) / (1.5 * model_->rate()), 0.0, horizon());
-  }
-
-  // Whether an estimate is near enough, for the growth that has been seen, to raise an alarm.
-  [[nodiscard]] bool is_due(const Countdown& left) const {
-    const double grown_for = now_.t - projection_.growing_since;
-    const auto samples = static_cast<double>(samples_in(since(job_, projection_.growing_since)));
-    const double near = kThresholds.alarm_reach * grown_for *
-                        std::clamp(samples / kThresholds.alarm_samples, 1.0 / 3, 1.0);
-    const DomainPoints held = since(job_, now_.t - kThresholds.steady_share * grown_for);
-    const auto was_near = [&](auto& point) {
-      return point.forecast && point.forecast->seconds <= near;
-    };
-    return !projection_.paused && left.seconds <= near &&
-           (held.size() == 1 || was_near(held.front()));
-  }
-
-  // It takes a long level stretch, or a known end to the growth, to say that a job fits.
-  [[nodiscard]] bool is_settled() const {
-    if (model_ == nullptr || model_->leak.rate > 0) return false;
-    const Bounds& bounds = projection_.bounds;
-    const bool filling = model_->buffer.rate > 0;
-    const double span = age() * (filling ? 0.5 : calm_share(0.5));
-    const DomainPoints level = since(job_, now_.t - span);
-    if (samples_in(level) < kThresholds.level_samples || projection_.started > now_.t - age() / 2)
-      return false;
-    // A buffer that leaves room for another may be the first of many, so only its end will tell.
-    if (filling)
-      return ends_in_time() && projection_.top + bounds.unfilled + bounds.buffer_size > ceiling_;
-    if (rise_over(level) > kThresholds.material * now_.used) return false;
-    const double ahead = std::max(kThresholds.farthest_reach * span, kThresholds.least_fit_seconds);
-    const double copies = std::min(model_->copies.rate * ahead * 0.15, bounds.still_shared);
-    return std::max(projection_.top, highest_of(level)) + model_->creep * ahead + copies +
-               bounds.unfilled <
-           kThresholds.full_share * ceiling_;
-  }
-
-  // Whether there has been an estimate throughout the last third of the job's life.
-  [[nodiscard]] bool has_stood() const {
-    const DomainPoints lately = since(job_, now_.t - age() / 3);
-    return std::ranges::all_of(lately.first(lately.size() - 1),
-                               [](auto& point) { return point.forecast.has_value(); });
-  }
-
-  [[nodiscard]] double age() const { return now_.t - job_.front().t; }
-  [[nodiscard]] double seen() const { return std::max(now_.t - projection_.since, 1e-3); }
-
- private:
-  static double highest_of(DomainPoints points) {
-    return std::ranges::max_element(points, {}, &DomainPoint::high)->high;
-  }
-
-  // How far the high has risen in `last`, the end of the history, apart from copy-on-write.
-  [[nodiscard]] double rise_over(DomainPoints last) const {
-    const double copied = projection_.copying ? now_.mean.copies - last.front().mean.copies : 0;
-    return highest_of(last) - highest_of(job_.first(job_.size() - last.size() + 1)) - copied;
-  }
-
-  [[nodiscard]] double horizon() const {
-    const auto samples = static_cast<double>(samples_in(since(job_, projection_.since)));
-    return seen() * std::min(kThresholds.farthest_reach, samples);
+    if (!projection.growing) return std::nullopt;
+    const auto steady = crossing({});
+    const auto surge = surge_crossing();
+    if (!steady && !surge) return std::nullopt;
+    const double seconds = steady ? at_next_peak(*steady) : horizon;
+    // Surges come ever more rarely, and the next is likely but not sure: it counts for two thirds.
+    const double surged = surge ? *surge + kThresholds.passing_share * (age + *surge) : seconds;
+    return (surged < seconds ? std::cbrt(surged * surged * seconds) : seconds) -
+           (now.t - model.now);
   }
 
   // The share of its life for which a job must have been level to be believed. It is `usual` far
   // from the limit. A job that stands still at its limit has been stopped, so there it is 1.
   [[nodiscard]] double calm_share(double usual) const {
-    const double nearness = (now_.used / ceiling_ - kThresholds.near_share) /
+    const double nearness = (std::max(now.used, model.top) / ceiling - kThresholds.near_share) /
                             (kThresholds.full_share - kThresholds.near_share);
-    return std::lerp(usual, 1.0, std::clamp(nearness, 0.0, 1.0));
+    return std::max(usual, std::pow(std::clamp(nearness, 0.0, 1.0), 2));
+  }
+
+  // The time left if the high goes on rising as it has of late. Empty if it has not risen.
+  [[nodiscard]] std::optional<double> seconds_at_recent_rate() const {
+    const double span = age * calm_share(std::clamp(seen / age, kThresholds.passing_share,
+                                                    kThresholds.oldest_share));
+    const DomainPoints lately = since(job, now.t - span);
+    const double rise = highest_in(lately) - highest_in(since(before(lately), now.t - 2 * span));
+    if (rise <= kThresholds.material / 10 * now.used) return std::nullopt;
+    return (ceiling - highest_in(lately)) * span / rise;
   }
 
   // Moves the last estimate only part of the way to `fresh`, unless the limit has changed.
   [[nodiscard]] double steadied(double fresh) const {
-    if (job_.size() < 2) return fresh;
-    const DomainPoint& last = job_[job_.size() - 2];
-    const double passed = now_.t - last.t;
-    if (!last.forecast || last.forecast->seconds <= passed ||
-        std::abs(last.capacity - now_.capacity) > material_for(now_))
-      return fresh;
-    const double memory = 0.03 * std::min(seen(), 100 * fresh);
-    return fresh * std::pow((last.forecast->seconds - passed) / std::max(fresh, 1e-3),
-                            memory / (memory + passed));
+    const DomainPoint& last = past.empty() ? now : past.back();
+    const double passed = now.t - last.t;
+    // A fit can reach the limit before memory does. The kill then takes a sample at least.
+    const double least = std::clamp(seen * (1 - now.used / ceiling), 0.0, passed);
+    if (!last.forecast || last.forecast->seconds <= passed || fresh <= least ||
+        std::abs(last.capacity - now.capacity) > kThresholds.material * now.used)
+      return std::max(fresh, least);
+    const double memory =
+        std::min(kThresholds.steady_share * seen, kThresholds.passing_share * fresh);
+    return std::max(
+        fresh * std::pow((last.forecast->seconds - passed) / fresh, memory / (memory + passed)),
+        least);
   }
 
   // How far the deadlines of the later half of the evidence lie from the present one, as the root
   // mean square of the logarithm of their ratio. A sample with no estimate counts as a factor of 2,
-  // and so do all if the job has outlived one of their ranges.
-  [[nodiscard]] double drift(double deadline) const {
+  // and so do all if the job has outlived a range in the later half of its life.
+  [[nodiscard]] double drift(double seconds) const {
     const double worst = std::log(2.0);
     double squares = 0;
     double weights = 0;
-    for (const DomainPoint& point :
-         since(job_.first(job_.size() - (job_.size() > 1 ? 1 : 0)), now_.t - age() / 2)) {
-      if (point.forecast && point.t + point.forecast->latest < now_.t) return worst;
-      if (point.t < now_.t - seen() / 2) continue;
-      const double ratio = point.forecast ? point.forecast->seconds / (deadline - point.t) : 0;
+    for (const DomainPoint& point : past.empty() ? past : since(past, now.t - age / 2)) {
+      if (point.forecast && point.t + point.forecast->latest < now.t) return worst;
+      if (point.t < now.t - seen / 2) continue;
+      const double ratio =
+          point.forecast ? point.forecast->seconds / (now.t + seconds - point.t) : 0;
       const double error = ratio > 0 ? std::min(std::abs(std::log(ratio)), worst) : worst;
       squares += std::ldexp(error * error, point.level);
       weights += std::ldexp(1, point.level);
@@ -166,43 +139,114 @@ class Prospect {
     return weights > 0 ? std::sqrt(squares / weights) : worst;
   }
 
-  DomainPoints job_;
-  const Projection& projection_;
-  const Model* model_;
-  const DomainPoint& now_ = job_.back();
-  double ceiling_ = now_.capacity - projection_.bounds.reserve;  // where the kill comes
+  [[nodiscard]] Countdown countdown(double fresh) const {
+    const double seconds = steadied(fresh);
+    const double spread = std::exp(std::hypot(kThresholds.least_error, drift(seconds)));
+    const double wait = projection.growing ? model.longest_wait() / 2 : 0;
+    const double surged =
+        std::max(surge_crossing().value_or(seconds), kThresholds.passing_share / 2 * age);
+    return {seconds, std::clamp(seconds / spread - wait, 0.0, surged),
+            seconds * spread * (1 + kThresholds.reach_error * seconds / seen) + wait};
+  }
+
+  // Growth would have to be clearly faster to reach the limit sooner.
+  [[nodiscard]] double safe_seconds() const {
+    const double straight = (ceiling - model.top) / (kThresholds.unlike * model.rate());
+    return std::clamp(straight - (now.t - model.now), 0.0, surge_crossing().value_or(horizon));
+  }
+
+  // Whether an estimate is near enough, for the growth that has been seen, to raise an alarm. One
+  // that has moved about must be so much nearer, and one that has only just appeared must wait.
+  [[nodiscard]] bool is_due(double seconds) const {
+    const double few = samples_since(projection.growing_since) / kThresholds.ample_samples;
+    const double near = kThresholds.alarm_reach * std::clamp(few, 1.0 / 3, 1.0) *
+                        (now.t - projection.growing_since);
+    return !projection.paused && seconds <= near &&
+           since(past, now.t - kThresholds.steady_share * seen).front().forecast &&
+           seconds * std::exp(drift(seconds) - kThresholds.least_error) <= near;
+  }
+
+  [[nodiscard]] bool is_full() const {
+    const auto full = [&](auto& point) { return point.used >= kThresholds.full_share * ceiling; };
+    return job.size() >= kThresholds.fewest_samples &&
+           std::ranges::all_of(job.last(kThresholds.fewest_samples), full);
+  }
+
+  // Whether all growth has a known end, and that end is under the limit.
+  [[nodiscard]] bool ends_in_time() const {
+    const Bounds& bounds = projection.bounds;
+    const double to_come = bounds.unfilled + (projection.copying ? bounds.still_shared : 0);
+    return projection.growing && model.leak.rate == 0 && model.top + to_come < ceiling;
+  }
+
+  // It takes a long level stretch, or a known end to the growth, to say that a job fits.
+  [[nodiscard]] bool is_settled() const {
+    const Bounds& bounds = projection.bounds;
+    const double span = age * (model.buffer.rate > 0 ? 0.5 : calm_share(0.5));
+    const DomainPoints level = since(job, now.t - span);
+    if (model.leak.rate > 0 || samples_in(level) < kThresholds.level_samples ||
+        projection.started > now.t - age / 2)
+      return false;
+    // A buffer that leaves room for another may be the first of many, so only its end will tell.
+    if (model.buffer.rate > 0)
+      return ends_in_time() && model.top + bounds.unfilled + bounds.buffer_size > ceiling;
+    const double copied = projection.copying ? now.mean.copies - level.front().mean.copies : 0;
+    const double highest = highest_in(level);
+    if (highest - copied > highest_in(before(level)) + kThresholds.material * now.used)
+      return false;
+    const double ahead = kThresholds.farthest_reach * span;
+    const double copies = model.copies.decay > 0
+                              ? std::min(model.copies.rate * ahead, bounds.still_shared)
+                              : model.copies.growth_in(INFINITY);
+    const double creep = model.creep * std::max(ahead, kThresholds.least_fit_seconds);
+    return std::max(model.top, highest) + creep + copies + bounds.unfilled <
+           kThresholds.full_share * ceiling;
+  }
+
+  // Whether there has been an estimate throughout the last third of the job's life.
+  [[nodiscard]] bool has_stood() const {
+    const DomainPoints lately = since(job, now.t - age / 3);
+    return std::ranges::all_of(lately.first(lately.size() - 1),
+                               [](auto& point) { return point.forecast.has_value(); });
+  }
 };
 
 }  // namespace
 
 Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
                              const Circumstances& now) {
-  const Prospect prospect(job, projection);
+  const Model none;
+  const Model& model = projection.model ? *projection.model : none;
+  const Prospect prospect{job, projection, model};
   // memory.high and a disabled OOM killer stop a job without killing it.
-  const bool can_be_killed =
-      !now.shielded && !(now.thrashing && (now.sample.high > 0 || now.sample.kill_disabled));
-  const bool at_risk = can_be_killed && !prospect.ends_in_time();
+  const bool stopped =
+      now.shielded || (now.thrashing && (now.sample.high > 0 || now.sample.kill_disabled));
+  const bool at_risk = !stopped && !prospect.ends_in_time();
   const bool full = prospect.is_full();
   const auto fitted = at_risk ? prospect.fitted_seconds() : std::nullopt;
-  const auto seconds =
-      at_risk && !fitted && (since_ || full) ? prospect.seconds_at_recent_rate() : fitted;
+  // Not knowing is no reason to end an alarm, nor to leave a job that has grown full without one.
+  const bool guesses =
+      at_risk && !fitted && model.buffer.rate == 0 && prospect.age > 0 && (since_ || full);
+  const auto seconds = guesses ? prospect.seconds_at_recent_rate() : fitted;
   const auto left = seconds ? std::optional(prospect.countdown(*seconds)) : std::nullopt;
 
   // To outlast its time limit, a job must be safe for twice as long, unless its growth has been
   // seen for a fair part of that time.
-  const bool unbounded = at_risk && projection.growing;
-  const double safe = unbounded ? prospect.safe_seconds() : 0;
-  const double until_end =
-      can_be_killed && !now.thrashing ? now.seconds_left.value_or(INFINITY) : INFINITY;
-  const bool outlasts = safe > until_end * (until_end < 4 * prospect.seen() ? 1 : 2);
-  const bool in_time = left && !outlasts && (since_ || left->seconds <= until_end);
-  const bool settled = !left && !now.thrashing && prospect.is_settled();
+  const auto time_limit = now.shielded || now.thrashing ? std::nullopt : now.seconds_left;
+  const double until_end = time_limit.value_or(INFINITY);
+  const auto safe =
+      at_risk && projection.growing ? std::optional(prospect.safe_seconds()) : std::nullopt;
+  const bool outlasts =
+      safe > until_end * (until_end < kThresholds.patience * prospect.seen ? 1 : 2);
+  const bool comes = left && !outlasts && (since_ || left->seconds <= until_end);
 
+  const double reach = since_ ? kThresholds.clear_reach : kThresholds.alarm_reach;
   const bool alarm =
       now.thrashing ||
-      (in_time && (since_ || full ? left->seconds <= kThresholds.clear_reach * prospect.age()
-                                  : prospect.is_due(*left)));
-  const auto kill = in_time && (alarm || fitted) ? left : std::nullopt;
+      (comes && (since_ || full ? left->seconds <= reach * prospect.age
+                                : prospect.is_due(std::max(*seconds, left->seconds))));
+  const auto kill = comes && (alarm || fitted) ? left : std::nullopt;
+  const bool settled = !kill && !alarm && !fitted && prospect.is_settled();
   const bool fits = (settled || outlasts) && !is_short_of_clean_pages(now.sample);
   since_ = alarm ? std::optional(since_.value_or(job.back().t)) : std::nullopt;
   return {.kill = kill,
@@ -217,8 +261,8 @@ Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
           .alarm = alarm,
           .tentative = !alarm && !(kill && prospect.has_stood()),
           .until_job_ends = fits && !settled,
-          .safe_seconds = unbounded && !kill && !settled ? std::optional(safe) : std::nullopt,
-          .job_seconds_left = std::isinf(until_end) ? std::nullopt : now.seconds_left};
+          .safe_seconds = kill || settled ? std::nullopt : safe,
+          .job_seconds_left = time_limit};
 }
 
 }  // namespace oomcast

@@ -9,9 +9,9 @@ namespace oomcast {
 
 bool is_thrashing(DomainPoints points, const DomainSample& sample) {
   if (sample.kind == DomainKind::shm || sample.kind == DomainKind::job ||
-      points.size() < kThresholds.thrashing_samples)
+      points.size() < kThresholds.fewest_samples)
     return false;
-  const auto recent = points.last(kThresholds.thrashing_samples);
+  const auto recent = points.last(kThresholds.fewest_samples);
   const double full =
       kThresholds.full_share * static_cast<double>(sample.high > 0 ? sample.high : sample.limit);
   if (static_cast<double>(sample.unreclaimable()) < full ||
@@ -28,8 +28,7 @@ bool is_short_of_clean_pages(const DomainSample& sample) {
   const auto capacity = static_cast<double>(sample.capacity());
   return sample.kind == DomainKind::cgroup &&
          static_cast<double>(sample.dirty) > kThresholds.unwritten_share * capacity &&
-         static_cast<double>(sample.used() + sample.dirty) >
-             kThresholds.unwritten_fullness * capacity;
+         static_cast<double>(sample.used() + sample.dirty) > kThresholds.near_share * capacity;
 }
 
 }  // namespace oomcast

@@ -5,42 +5,58 @@
 
 namespace oomcast {
 
-namespace {
+void LineSums::add(Dot dot, double weight) {
+  const double t = dot.t - origin_.t;
+  const double y = dot.y - origin_.y;
+  count_ += weight;
+  t_ += weight * t;
+  y_ += weight * y;
+  tt_ += weight * t * t;
+  ty_ += weight * t * y;
+  yy_ += weight * y * y;
+}
 
-double median_in_place(std::vector<double>& values) {
+Line LineSums::line() const {
+  const double spread = tt_ - t_ * t_ / count_;
+  const double slope = spread > 0 ? (ty_ - t_ * y_ / count_) / spread : 0;
+  return {origin_.t, origin_.y + (y_ - slope * t_) / count_, slope};
+}
+
+double LineSums::squares() const {
+  return std::max(yy_ - y_ * y_ / count_ - line().slope * (ty_ - t_ * y_ / count_), 0.0);
+}
+
+double median(std::vector<double> values) {
   if (values.empty()) return 0;
-  const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
+  const auto middle = values.begin() + std::ssize(values) / 2;
   std::ranges::nth_element(values, middle);
   if (values.size() % 2 == 1) return *middle;
   return (*middle + *std::max_element(values.begin(), middle)) / 2;
 }
 
-}  // namespace
-
-double median(std::vector<double> values) {
-  return median_in_place(values);
-}
-
-Curve interval_medians(Dots curve, double width) {
-  Curve medians;
-  std::vector<double> values;
-  const auto interval_of = [&](const Dot& dot) {
-    return std::floor((curve.back().t - dot.t) / width);
-  };
-  for (size_t first = 0, end = 0; first < curve.size(); first = end) {
-    const double interval = interval_of(curve[first]);
-    values.clear();
-    for (; end < curve.size() && interval_of(curve[end]) == interval; ++end)
-      values.push_back(curve[end].y);
-    medians.push_back({(curve[(first + end - 1) / 2].t + curve[(first + end) / 2].t) / 2,
-                       median_in_place(values)});
-  }
-  return medians;
+Changes changes_of(Dots curve) {
+  std::vector<double> changes;
+  for (size_t i = 1; i < curve.size(); ++i) changes.push_back(curve[i].y - curve[i - 1].y);
+  const double usual = median(changes);
+  for (double& change : changes) change = std::abs(change - usual);
+  return {usual, median(std::move(changes))};
 }
 
 Curve coarse(Dots curve, size_t count) {
   if (curve.size() <= count || span_of(curve) <= 0) return {curve.begin(), curve.end()};
-  return interval_medians(curve, span_of(curve) / (static_cast<double>(count) - 0.01));
+  const double width = span_of(curve) / (static_cast<double>(count) - 0.01);
+  const auto interval_of = [&](size_t i) {
+    return static_cast<size_t>((curve.back().t - curve[i].t) / width);
+  };
+  Curve medians;
+  for (size_t first = 0, end = 0; first < curve.size(); first = end) {
+    while (end < curve.size() && interval_of(end) == interval_of(first)) ++end;
+    std::vector<double> values(end - first);
+    std::ranges::transform(curve.subspan(first, end - first), values.begin(), &Dot::y);
+    medians.push_back({(curve[(first + end - 1) / 2].t + curve[(first + end) / 2].t) / 2,
+                       median(std::move(values))});
+  }
+  return medians;
 }
 
 Line robust_line(Dots curve) {
@@ -62,19 +78,9 @@ Line robust_line(Dots curve) {
 }
 
 Line fitted_line(Dots curve) {
-  const Dot& last = curve.back();
-  const auto count = static_cast<double>(curve.size());
-  Dot sum;
-  double across = 0;
-  double along = 0;
-  for (const Dot& dot : curve) {
-    sum = {sum.t + (dot.t - last.t), sum.y + (dot.y - last.y)};
-    across += (dot.t - last.t) * (dot.y - last.y);
-    along += (dot.t - last.t) * (dot.t - last.t);
-  }
-  const double spread = along - sum.t * sum.t / count;
-  const double slope = spread > 0 ? (across - sum.t * sum.y / count) / spread : 0;
-  return {last.t, last.y + (sum.y - slope * sum.t) / count, slope};
+  LineSums sums(curve.back());
+  for (const Dot& dot : curve) sums.add(dot);
+  return sums.line();
 }
 
 double scatter(Dots curve, const Line& line) {

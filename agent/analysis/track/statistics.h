@@ -23,6 +23,19 @@ struct Line {
   [[nodiscard]] double at(double time) const { return y + slope * (time - t); }
 };
 
+// Least squares over dots that come and go. They are measured from `origin`, for precision.
+class LineSums {
+ public:
+  explicit LineSums(Dot origin) : origin_(origin) {}
+  void add(Dot dot, double weight = 1);
+  [[nodiscard]] Line line() const;
+  [[nodiscard]] double squares() const;  // of the distances from that line
+
+ private:
+  Dot origin_;
+  double count_ = 0, t_ = 0, y_ = 0, tt_ = 0, ty_ = 0, yy_ = 0;
+};
+
 // At most `count` of the points, as evenly spaced in time as they allow, with both ends.
 template <typename Point, typename Value>
 Curve thin(std::span<const Point> points, size_t count, Value value) {
@@ -47,11 +60,14 @@ inline double span_of(Dots curve) {
 // 0 for no values.
 double median(std::vector<double> values);
 
-// The median dot of each interval of this width, counted back from the last dot. Empty intervals
-// give no dot.
-Curve interval_medians(Dots curve, double width);
+// From one dot to the next: the median change, and the median distance of a change from that.
+struct Changes {
+  double usual = 0;
+  double noise = 0;
+};
+Changes changes_of(Dots curve);
 
-// The same for about `count` intervals. A curve of no more dots than that stays as it is.
+// The median dot of each of `count` intervals. A curve of no more dots than that stays as it is.
 Curve coarse(Dots curve, size_t count);
 
 // Theil-Sen: the median of the slopes between all pairs. Anchored at the last dot's time.
