@@ -210,8 +210,8 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
       const bool twin = key.kind == kill.domain && contains(domain, kill.victim) &&
                         domain.capacity() == watched->track().sample().capacity();
       // The kill ends the growth under every limit above the victim, if another killer chose it.
-      const bool relieved = kill.killer != Killer::kernel && key.kind != DomainKind::host &&
-                            contains(domain, kill.victim);
+      const bool relieved =
+          kill.killer != Killer::kernel && !domain.is().whole_node && contains(domain, kill.victim);
       if (twin || relieved || &other == watched) other.begin_job(to_seconds(time_ns_));
     }
   }

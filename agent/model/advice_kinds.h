@@ -44,8 +44,8 @@ enum class Evidence::Kind : uint8_t {
 };
 
 enum class Remedy::Kind : uint8_t {
-  verbatim,  // `text`, from a stored kill report
-  none_needed,
+  verbatim,         // `text`, from a stored kill report
+  none_needed,      // `bytes` is where growth ends, if it still goes on
   too_early,        // nothing needs changing so far, but the job is not known to fit
   find_allocation,  // the kill came with no growth before it
   shrink_buffer,

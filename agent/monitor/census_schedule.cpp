@@ -123,8 +123,7 @@ int64_t CensusSchedule::allowed_bytes(const NodeState& state) const {
   int64_t allowed = kMostCensusBytes;
   for (const DomainState& domain : state.domains) {
     const DomainSample& sample = domain.sample;
-    if (sample.kind == DomainKind::shm || sample.advisory ||
-        !contains(sample, {.cgroup = own_cgroup_}))
+    if (!sample.is().memory || sample.advisory || !contains(sample, {.cgroup = own_cgroup_}))
       continue;
     const auto& kill = domain.forecast.kill;
     if (domain.thrashing || (kill && kill->earliest < kLastSeconds)) return 0;

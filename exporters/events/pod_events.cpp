@@ -23,7 +23,7 @@ constexpr size_t kLongestMessage = 1024;
 // Inside a pod, its cgroup's long path tells the reader nothing.
 std::string place(DomainKind kind, const std::string& cgroup, int64_t limit, bool in_pod) {
   const std::string name = short_name({.kind = kind, .limit = limit});
-  return in_pod || kind != DomainKind::cgroup ? name : name + " of cgroup " + cgroup;
+  return in_pod || cgroup.empty() ? name : name + " of cgroup " + cgroup;
 }
 
 // Whoever can read a pod's Events may have no access to the pods that it shares a limit with.

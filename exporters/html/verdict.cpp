@@ -27,8 +27,8 @@ std::string cause_suffix(Cause cause) {
 // The job, or the domain if it holds several.
 std::string subject_of(const DomainState& domain) {
   if (domain.workloads.size() == 1) return workload_name(domain.workloads.front());
-  if (domain.sample.kind == DomainKind::host) return "The host";
-  if (domain.sample.kind == DomainKind::shm) return "A job";
+  if (domain.sample.is().whole_node) return "The host";
+  if (!domain.sample.is().memory) return "A job";
   const std::string shared = workload_name(common_to(domain));  // "job 4711", "pod team/bert-0"
   return shared.empty() ? "A cgroup" : shared;
 }
@@ -88,9 +88,9 @@ void word_kill(const DomainSummary& summary, Verdict& verdict) {
 
 void word_forecast(const DomainState& domain, const Countdown& kill, Verdict& verdict) {
   const DomainSample& sample = domain.sample;
-  const std::string_view event = sample.kind == DomainKind::shm ? "a full /dev/shm"
-                                 : sample.advisory              ? "its stated limit"
-                                                                : "an OOM kill";
+  const std::string_view event = !sample.is().memory ? "a full /dev/shm"
+                                 : sample.advisory   ? "its stated limit"
+                                                     : "an OOM kill";
   verdict.headline = fmt::format("{} was heading for {}{}", subject_of(domain), event,
                                  cause_suffix(domain.diagnosis.cause));
   verdict.summary = fmt::format("When last seen, {} was to run out in {}.",
@@ -109,7 +109,7 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
                   format_bytes(summary.peak), 100 * summary.fullest, bytes_text(sample.capacity()));
   if (summary.outcome == Outcome::running_out && domain.forecast.kill) {
     word_forecast(domain, *domain.forecast.kill, verdict);
-  } else if (summary.outcome == Outcome::full && sample.kind == DomainKind::shm) {
+  } else if (summary.outcome == Outcome::full && !sample.is().memory) {
     const bool seen_full = summary.fullest >= kShmFull;
     verdict.headline = fmt::format("/dev/shm {}{}", seen_full ? "filled up" : "was about to fill",
                                    domain.workloads.size() == 1 ? " under " + subject : "");

@@ -91,9 +91,9 @@ std::string status_for_user(const NodeState& state, uint32_t uid) {
   std::ranges::copy_if(state.processes, std::back_inserter(own.processes), is_own);
   std::ranges::copy_if(state.ended, std::back_inserter(own.ended), is_own);
   std::ranges::copy_if(state.domains, std::back_inserter(own.domains), [&](auto& domain) {
-    return domain.sample.kind == DomainKind::host ||
-           std::ranges::any_of(own.processes,
-                               [&](auto& p) { return contains(domain.sample, p.sample); });
+    return domain.sample.is().whole_node || std::ranges::any_of(own.processes, [&](auto& p) {
+             return contains(domain.sample, p.sample);
+           });
   });
   OrderedJson status = OrderedJson::parse(status_json(own));
   const Filter filter(status, uid);

@@ -13,6 +13,15 @@ namespace oomcast::json {
 
 using Figure = std::optional<double>;  // empty where unknown
 
+// A name from a newer oomcast reads as `otherwise`.
+template <typename Enum>
+Enum named(std::string_view name, Enum otherwise) {
+  for (int i = 0; i <= static_cast<int>(Enum::last); ++i) {
+    if (name_of(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
+  }
+  return otherwise;
+}
+
 struct Process {
   int32_t pid = 0;  // 0 for no process
   int32_t parent_pid = 0;
@@ -78,6 +87,9 @@ struct Domain : TimeLeft {
   std::optional<int32_t> workers_that_fit;
   Figure limit_needed;
   std::vector<HeldBy> holders;
+
+  // A kind from a newer oomcast is shown as a cgroup is.
+  [[nodiscard]] const KindOfDomain& is() const { return facts_of(named(kind, DomainKind::cgroup)); }
 };
 
 struct Probe {
@@ -137,15 +149,6 @@ struct Job : JobRecord {
   std::string cause_name;
   std::string sizing_name;
 };
-
-// A name from a newer oomcast reads as `otherwise`.
-template <typename Enum>
-Enum named(std::string_view name, Enum otherwise) {
-  for (int i = 0; i <= static_cast<int>(Enum::last); ++i) {
-    if (name_of(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
-  }
-  return otherwise;
-}
 
 // Nanoseconds since 1970, from a time such as 2025-01-31T12:00:00.5Z.
 std::optional<int64_t> unix_ns(const std::string& time);

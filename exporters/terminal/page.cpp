@@ -88,8 +88,8 @@ class Layout {
     for (const Tree& tree : trees_) wanted.insert(tree.domains.begin(), tree.domains.end());
     std::vector<const Domain*> listed;
     for (const Domain& domain : data_.status.domains) {
-      const bool idle = domain.kind == name_of(DomainKind::shm) && !in_trouble(domain) &&
-                        domain.used && domain.limit && *domain.used < kIdleShm * *domain.limit;
+      const bool idle = !domain.is().memory && !in_trouble(domain) && domain.used && domain.limit &&
+                        *domain.used < kIdleShm * *domain.limit;
       if (!idle && (view_.filter.empty() || wanted.contains(&domain))) listed.push_back(&domain);
     }
     std::ranges::stable_sort(listed, [](auto* a, auto* b) { return more_urgent(*a, *b); });
@@ -98,10 +98,9 @@ class Layout {
 
   // A wider limit repeats a tighter one's diagnosis, so only a job's most urgent is explained.
   bool is_most_urgent_of_a_job(const Domain* domain) const {
-    return domain->kind == name_of(DomainKind::shm) ||
-           std::ranges::any_of(trees_, [&](const Tree& tree) {
-             return !tree.domains.empty() && tree.domains[0] == domain;
-           });
+    return !domain->is().memory || std::ranges::any_of(trees_, [&](const Tree& tree) {
+      return !tree.domains.empty() && tree.domains[0] == domain;
+    });
   }
 
   void add_limits(const std::vector<const Domain*>& domains) {
@@ -148,7 +147,7 @@ class Layout {
     Workload workload = domain.place;
     if (domain.workloads.size() == 1) workload.name = domain.workloads[0];
     const std::string name = workload_name(workload);
-    const bool is_host = domain.kind == name_of(DomainKind::host);
+    const bool is_host = domain.is().whole_node;
     Line line(name.empty() || is_host ? domain_text(domain) : name, Tone::strong);
     line.add(": ").add(outlook_text(domain), tone_of(domain));
     if (in_trouble(domain) && page_.alarm.width() == 0) page_.alarm = line;

@@ -14,7 +14,7 @@ using Members = std::vector<const Process*>;
 
 // A domain lists its workloads by name, and two jobs may run the same script.
 bool holds(const Domain& domain, const Workload& workload, const Members& members) {
-  if (domain.kind == name_of(DomainKind::host)) return true;
+  if (domain.is().whole_node) return true;
   if (domain.kind == name_of(DomainKind::cgroup)) {
     return std::ranges::any_of(members,
                                [&](auto* p) { return is_within(p->cgroup, domain.cgroup); });

@@ -39,7 +39,7 @@ std::string process_text(const Process& process) {
 }
 
 std::string domain_text(const Domain& domain) {
-  if (domain.kind == name_of(DomainKind::shm)) return "/dev/shm";
+  if (!domain.is().memory) return std::string(domain.is().words);
   const std::string which = domain.cgroup + domain.device;
   const bool early = !domain.killer.empty() && domain.killer != name_of(Killer::kernel);
   return domain.kind + (which.empty() ? "" : " " + which) +
@@ -83,8 +83,8 @@ bool in_trouble(const Domain& domain) {
 
 bool more_urgent(const Domain& a, const Domain& b) {
   const auto key = [](const Domain& domain) {
-    return std::tuple(!domain.thrashing, domain.seconds.value_or(INFINITY),
-                      domain.kind == name_of(DomainKind::shm), domain.headroom.value_or(INFINITY));
+    return std::tuple(!domain.thrashing, domain.seconds.value_or(INFINITY), !domain.is().memory,
+                      domain.headroom.value_or(INFINITY));
   };
   return key(a) < key(b);
 }
@@ -108,7 +108,7 @@ std::string outlook_text(const Domain& domain) {
       return domain.until_job_ends ? "fits until the job ends" : "fits";
     return "no forecast yet";
   }
-  const char* event = domain.kind == name_of(DomainKind::shm) ? "/dev/shm full" : "OOM kill";
+  const char* event = !domain.is().memory ? "/dev/shm full" : "OOM kill";
   return fmt::format("{} in {}{}", domain.enforced ? event : "over the advisory limit",
                      *domain.seconds < 1 ? "moments" : format_duration(*domain.seconds),
                      domain.alarm ? "" : " if this goes on");

@@ -120,8 +120,9 @@ std::vector<Message> MessagePlanner::plan(const NodeState& state) {
   for (const KillReport& report : state.new_reports) {
     if (std::exchange(last_report_, report.id) != report.id) victims_reported_ = 0;
     const DomainSample ran_out{.kind = report.kind, .cgroup = report.cgroup, .limit = report.limit};
-    const std::string place =
-        one_job_ || report.kind > DomainKind::shm ? short_name(ran_out) : long_name(ran_out);
+    const std::string place = one_job_ || (report.cgroup.empty() && !ran_out.is().whole_node)
+                                  ? short_name(ran_out)
+                                  : long_name(ran_out);
     for (; victims_reported_ < report.victims.size(); ++victims_reported_) {
       const ProcessState& victim = report.victims[victims_reported_];
       const std::string text = describe_kill(report, victim, place);

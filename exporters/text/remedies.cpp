@@ -33,6 +33,8 @@ std::string none_needed_sentence(const Remedy& remedy, Cause cause) {
   if (cause == Cause::cow)
     return "None needed at this limit. To save the copies, " + how_to_avoid_copies(remedy);
   if (cause == Cause::buffer_filling) return "None needed: the full buffer fits.";
+  if (remedy.bytes > 0)
+    return "None needed: the growth ends near " + format_bytes(remedy.bytes) + ".";
   if (cause == Cause::tmpfs_files)
     return "None needed while it stays level, but the job's files stay in memory after it: move "
            "them to a disk, or delete them if they are not needed.";

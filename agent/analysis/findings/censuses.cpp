@@ -116,7 +116,8 @@ HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occ
     if (*rate <= std::exchange(highest, std::max(highest, *rate))) continue;
     heap.gc_enabled = census.gc_enabled;
     heap.problem = census.problem;
-    heap.native = heap.native || (census.complete_since_ns > 0 && !has_large_gain(census));
+    heap.native = heap.native || (census.complete_since_ns > 0 && census.time_ns > from_ns &&
+                                  !has_large_gain(census));
   }
   if (ranked.empty()) return heap;
   heap.holders = likeliest_holders(std::move(ranked));

@@ -87,7 +87,9 @@ class Adviser {
     } else if (killed()) {
       suggest({Fix::find_allocation});
     } else if (!forecast_.alarm) {
-      suggest({fits() ? Fix::none_needed : Fix::too_early});
+      const bool ends = known_.projection.growing && forecast_.plateau;
+      suggest(
+          {fits() ? Fix::none_needed : Fix::too_early, ends ? forecast_.plateau.value_or(0) : 0});
     }
     if (out_.cause == Cause::buffer_filling && !out_.limit_needed && !verdict_) size_limit();
     if (explains) note_lines_and_killer();
