@@ -36,7 +36,7 @@ struct Thresholds {
   double warm_up = 0.1;
   // The first share of a steady stretch is left out of the fit. Higher follows a changing pace
   // better, and averages less noise.
-  double oldest_share = 0.4;
+  double oldest_share = 0.5;
   // What lasts under this share of the evidence is a spike or a pause, and no new state. Lower sees
   // sooner that growth has ended, and takes more pauses for its end.
   double passing_share = 0.2;
@@ -71,10 +71,10 @@ struct Thresholds {
   // Higher is steadier, and later.
   double steady_share = 0.03;
   // The least half-width of the range, as a share of the time left. Higher holds more often.
-  double least_error = 0.08;
+  double least_error = 0.12;
   // The range ends later by this share for each length of evidence that it reaches ahead. Higher
   // allows for more growth that fades, and says less.
-  double reach_error = 0.3;
+  double reach_error = 0.2;
   // A job fits after this many level samples. Fewer give the all-clear sooner, and to more pauses.
   size_t level_samples = 16;
   // Its slightest growth must fit for this many seconds. Lower calls more slow leaks harmless.

@@ -91,7 +91,7 @@ TrendFit fit(Dots dots, GrowthCurve shape) {
 
 // The fewer the samples, the more their scatter understates the noise.
 bool stands_clear(const TrendFit& found, size_t samples) {
-  const double few = std::max(kThresholds.ample_samples * 0.5 / static_cast<double>(samples), 1.0);
+  const double few = std::max(kThresholds.ample_samples / 2 / static_cast<double>(samples), 1.0);
   return samples >= kThresholds.fewest_samples &&
          found.rise > kThresholds.rise_over_scatter * few * found.scatter;
 }
@@ -170,14 +170,16 @@ TrendFit fit_floor(Dots floor, double material) {
   found.since = regime.front().t;
   found.holds_from = std::max(has_steps ? 0 : mended_at, window.front().t - span_of(window) / 8);
 
-  // Teeth and warm-ups tilt a line too, but set no new highs. So does noise now and then, a little.
+  // Teeth tilt a line too, but set no new highs. Noise does so now and then, but only slightly.
   const Dots newer = without_oldest(dots, kThresholds.oldest_share);
   const double gained = top_of(newer) - top_of(dots.first(dots.size() - newer.size() + 1));
   const bool is_slight =
       found.rise < 2 * std::min(material, kThresholds.rise_over_scatter * found.scatter);
-  if (gained <= found.scatter || is_slight ||
-      !stands_clear(found, since(regime, window.front().t).size()))
-    found.rise = 0;
+  // Young jobs gain a little in fits as they warm up, so such a rise takes more samples.
+  const bool warms_up = smooth < 1 && span_of(floor) < kThresholds.longest_import &&
+                        found.rise < (1 - kThresholds.alike) * floor.back().y;
+  const size_t samples = since(regime, window.front().t).size() / (warms_up ? 4 : 1);
+  if (gained <= found.scatter || is_slight || !stands_clear(found, samples)) found.rise = 0;
   return found;
 }
 

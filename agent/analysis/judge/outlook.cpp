@@ -97,7 +97,7 @@ struct Prospect {
   // The time left if the high goes on rising as it has of late. Empty if it has not risen.
   [[nodiscard]] std::optional<double> seconds_at_recent_rate() const {
     const double span = age * calm_share(std::clamp(seen / age, kThresholds.passing_share,
-                                                    kThresholds.oldest_share));
+                                                    2 * kThresholds.passing_share));
     const DomainPoints lately = since(job, now.t - span);
     const double rise = highest_in(lately) - highest_in(since(before(lately), now.t - 2 * span));
     if (rise <= kThresholds.material / 10 * now.used) return std::nullopt;
