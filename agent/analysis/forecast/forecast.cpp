@@ -5,7 +5,6 @@
 
 #include "agent/analysis/forecast/components.h"
 #include "agent/analysis/forecast/model.h"
-#include "agent/analysis/thresholds.h"
 #include "agent/analysis/track/history.h"
 
 namespace oomcast {
@@ -134,7 +133,7 @@ Shape shape_of(const Model& model, bool has_epochs, double material) {
 }
 
 Projection project(DomainPoints job, const Bounds& bounds) {
-  const double material = kThresholds.material * job.back().used;
+  const double material = material_at(job.back().used);
   const Components parts(job, material);
   const Dot& first = parts.floor.front();
   Projection out{.started = first.t, .since = parts.points.front().t, .bounds = bounds};
@@ -176,7 +175,7 @@ Projection Projector::update(DomainPoints job, const Bounds& bounds) {
   const double share = kThresholds.refit_share * (fitted_.growing ? 1 : 5);
   const bool serves = fitted_.model &&
                       now.t - fitted_.model->now < share * (now.t - fitted_.since) &&
-                      std::abs(now.high - fitted_use_) < kThresholds.material * now.used &&
+                      std::abs(now.high - fitted_use_) < material_at(now.used) &&
                       bounds.buffer_size == fitted_.bounds.buffer_size &&
                       (bounds.fill_rate > 0) == (fitted_.bounds.fill_rate > 0);
   if (!serves) {

@@ -6,8 +6,15 @@
 
 #include "agent/analysis/forecast/peaks.h"
 #include "agent/analysis/forecast/trend.h"
+#include "agent/analysis/thresholds.h"
+#include "agent/base/units.h"
 
 namespace oomcast {
+
+// Changes smaller than this are no change. Nearly empty domains have a least size for that.
+inline double material_at(double used) {
+  return std::max(kThresholds.material * used, kMiB);
+}
 
 // A sudden rise that will come again, as much larger as the job is older by then.
 struct Surge {

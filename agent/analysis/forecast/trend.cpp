@@ -159,7 +159,7 @@ TrendFit fit_floor(Dots floor, double material) {
     return std::min({fit(part, {.now = bent.now}), fit(part, bent)},
                     [](auto& a, auto& b) { return a.scatter < b.scatter; });
   };
-  // Steps and noise hide changes of pace, so all of them is fitted, even the largest step.
+  // Steps and noise hide changes of pace, so such a curve is fitted whole, with its largest step.
   const TrendFit whole = better_fit(without_oldest(mended, kThresholds.warm_up));
   const double smooth =
       std::clamp(2 - whole.scatter / std::max(whole.rise, 1.0) / kThresholds.roughness, 0.0, 1.0);

@@ -86,21 +86,21 @@ struct Prospect {
            (now.t - model.now);
   }
 
-  // The share of its life for which a job must have been level to be believed. It is `usual` far
-  // from the limit. A job that stands still at its limit has been stopped, so there it is 1.
-  [[nodiscard]] double calm_share(double usual) const {
+  // A job that stands still near its limit may only have been stopped by it. This is 0 far from the
+  // limit and 1 at it, where a pause counts only if it has lasted for all of the job's life.
+  [[nodiscard]] double doubt() const {
     const double nearness = (std::max(now.used, model.top) / ceiling - kThresholds.near_share) /
                             (kThresholds.full_share - kThresholds.near_share);
-    return std::max(usual, std::pow(std::clamp(nearness, 0.0, 1.0), 2));
+    return std::pow(std::clamp(nearness, 0.0, 1.0), 2);
   }
 
   // The time left if the high goes on rising as it has of late. Empty if it has not risen.
   [[nodiscard]] std::optional<double> seconds_at_recent_rate() const {
-    const double span = age * calm_share(std::clamp(seen / age, kThresholds.passing_share,
-                                                    2 * kThresholds.passing_share));
+    const double span = age * std::max(doubt(), std::clamp(seen / age, kThresholds.passing_share,
+                                                           2 * kThresholds.passing_share));
     const DomainPoints lately = since(job, now.t - span);
     const double rise = highest_in(lately) - highest_in(since(before(lately), now.t - 2 * span));
-    if (rise <= kThresholds.material / 10 * now.used) return std::nullopt;
+    if (rise <= material_at(now.used) / 10) return std::nullopt;
     return (ceiling - highest_in(lately)) * span / rise;
   }
 
@@ -111,7 +111,7 @@ struct Prospect {
     // A fit can reach the limit before memory does. The kill then takes a sample at least.
     const double least = std::clamp(seen * (1 - now.used / ceiling), 0.0, passed);
     if (!last.forecast || last.forecast->seconds <= passed || fresh <= least ||
-        std::abs(last.capacity - now.capacity) > kThresholds.material * now.used)
+        std::abs(last.capacity - now.capacity) > material_at(now.used))
       return std::max(fresh, least);
     const double memory =
         std::min(kThresholds.steady_share * seen, kThresholds.passing_share * fresh);
@@ -182,7 +182,7 @@ struct Prospect {
   // It takes a long level stretch, or a known end to the growth, to say that a job fits.
   [[nodiscard]] bool is_settled() const {
     const Bounds& bounds = projection.bounds;
-    const double span = age * (model.buffer.rate > 0 ? 0.5 : calm_share(0.5));
+    const double span = age * (model.buffer.rate > 0 ? 0.5 : (1 + doubt()) / 2);
     const DomainPoints level = since(job, now.t - span);
     if (model.leak.rate > 0 || samples_in(level) < kThresholds.level_samples ||
         projection.started > now.t - age / 2)
@@ -192,8 +192,7 @@ struct Prospect {
       return ends_in_time() && model.top + bounds.unfilled + bounds.buffer_size > ceiling;
     const double copied = projection.copying ? now.mean.copies - level.front().mean.copies : 0;
     const double highest = highest_in(level);
-    if (highest - copied > highest_in(before(level)) + kThresholds.material * now.used)
-      return false;
+    if (highest - copied > highest_in(before(level)) + material_at(now.used)) return false;
     const double ahead = kThresholds.farthest_reach * span;
     const double copies = model.copies.decay > 0
                               ? std::min(model.copies.rate * ahead, bounds.still_shared)
