@@ -61,14 +61,12 @@ struct Thresholds {
   // A sudden rise can be one of a growing series from this share of what is in use. Lower foresees
   // more of them, and takes more wandering for one.
   double least_surge = 0.1;
-  // A fit serves until this share of its evidence has passed. Higher costs less, and lags more.
-  double refit_share = 0.01;
 
   // Nothing is said beyond this many times the length of the evidence. Higher shows slow leaks
   // sooner, and less surely.
   double farthest_reach = 40;
-  // An estimate is averaged over this share of the evidence.
-  // Higher is steadier, and later.
+  // An estimate is averaged over this share of the evidence, and a fit serves for as long, or for a
+  // third of that during growth. Higher is steadier and cheaper, and lags more.
   double steady_share = 0.03;
   // The least half-width of the range, as a share of the time left. Higher holds more often.
   double least_error = 0.12;
@@ -87,6 +85,9 @@ struct Thresholds {
   // From this fullness on, a pause must last ever longer to count, and unwritten pages put an
   // all-clear in doubt. Lower is more careful, and keeps more false alarms standing.
   double near_share = 0.8;
+  // At the limit it must last for this many seconds at least. Higher rides out longer garbage
+  // collections and evaluations, and delays the all-clear of tight jobs.
+  double near_pause = 300;
   // A domain this full is at its limit: it never fits, and can be thrashing. Lower alarms more jobs
   // that are merely tight.
   double full_share = 0.97;

@@ -186,6 +186,13 @@ TEST_CASE("a pause near the limit is no all-clear, and ends no alarm") {
   }
 }
 
+TEST_CASE("an alarm stands while a job near its limit reuses what a collection has freed") {
+  const auto states = Job{[](double t) {
+                        return Usage{.main = 13 * std::min(t, 50.0) + 13 * std::max(t - 110, 0.0)};
+                      }}.run(121);
+  CHECK(unbroken_alarm(states) < 50);
+}
+
 TEST_CASE("a job that paused, regrew and sits at its limit is alarmed, also after a restart") {
   const Job job{[](double t) {
     return Usage{.main = std::min(2 * t, 500.0) + std::clamp(70 * (t - 900), 0.0, 280.0)};

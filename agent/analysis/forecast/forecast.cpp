@@ -172,7 +172,7 @@ Projection project(DomainPoints job, const Bounds& bounds) {
 
 Projection Projector::update(DomainPoints job, const Bounds& bounds) {
   const DomainPoint& now = job.back();
-  const double share = kThresholds.refit_share * (fitted_.growing ? 1 : 5);
+  const double share = kThresholds.steady_share * (fitted_.growing ? 1.0 / 3 : 1);
   const bool serves = fitted_.model &&
                       now.t - fitted_.model->now < share * (now.t - fitted_.since) &&
                       std::abs(now.high - fitted_use_) < material_at(now.used) &&

@@ -96,6 +96,11 @@ bool stands_clear(const TrendFit& found, size_t samples) {
          found.rise > kThresholds.rise_over_scatter * few * found.scatter;
 }
 
+// Few dots can lie near a line by chance, so the `noise` of the whole curve counts too.
+bool is_very_clear(const TrendFit& found, double noise) {
+  return found.rise > 2 * kThresholds.rise_over_scatter * std::max(found.scatter, noise);
+}
+
 // The power of the age by which the rate falls. It is under 1, so growth never ends, and it is
 // believed as far as it fits better than a line.
 GrowthCurve slowing_shape(Dots all) {
@@ -150,7 +155,8 @@ TrendFit fit_floor(Dots floor, double material) {
 
   const Curve raw = coarse(regime, kIntervals);
   Curve mended = raw;
-  const double least = std::max(material / 2, kThresholds.spike_over_noise * changes_of(raw).noise);
+  const double noise = changes_of(raw).noise;
+  const double least = std::max(material / 2, kThresholds.spike_over_noise * noise);
   const double drop_end = remove_lone_jump(mended, -1, least);
   const double mended_at = std::max(drop_end, remove_lone_jump(mended, 1, least));
   // A sudden change of rate also bends the whole curve, but leaves the part after it straight.
@@ -159,22 +165,24 @@ TrendFit fit_floor(Dots floor, double material) {
     return std::min({fit(part, {.now = bent.now}), fit(part, bent)},
                     [](auto& a, auto& b) { return a.scatter < b.scatter; });
   };
-  // Steps and noise hide changes of pace, so such a curve is fitted whole, with its largest step.
+  // Steps hide changes of pace, so such a curve is fitted whole, with its largest step. So is a
+  // noisy one, unless its newer part rises very clearly.
   const TrendFit whole = better_fit(without_oldest(mended, kThresholds.warm_up));
   const double smooth =
       std::clamp(2 - whole.scatter / std::max(whole.rise, 1.0) / kThresholds.roughness, 0.0, 1.0);
-  const bool has_steps = smooth < 0.5 && stands_clear(whole, regime.size());
-  const Dots dots = has_steps ? raw : mended;
-  const Dots window = without_oldest(dots, smooth * kThresholds.oldest_share);
+  const bool is_rough = smooth < 0.5 && stands_clear(whole, regime.size());
+  const Dots dots = is_rough ? raw : mended;
+  const Dots newer = without_oldest(dots, kThresholds.oldest_share);
+  const TrendFit recent = better_fit(newer);
+  const bool shows_pace = noise > recent.scatter / 2 && is_very_clear(recent, noise);
+  const Dots window = shows_pace ? newer : without_oldest(dots, smooth * kThresholds.oldest_share);
   TrendFit found = better_fit(window);
   found.since = regime.front().t;
-  found.holds_from = std::max(has_steps ? 0 : mended_at, window.front().t - span_of(window) / 8);
+  found.holds_from = std::max(is_rough ? 0 : mended_at, window.front().t - span_of(window) / 8);
 
   // Teeth tilt a line too, but set no new highs. Noise does so now and then, but only slightly.
-  const Dots newer = without_oldest(dots, kThresholds.oldest_share);
   const double gained = top_of(newer) - top_of(dots.first(dots.size() - newer.size() + 1));
-  const bool is_slight =
-      found.rise < 2 * std::min(material, kThresholds.rise_over_scatter * found.scatter);
+  const bool is_slight = found.rise < 2 * material && !is_very_clear(found, noise);
   // Young jobs gain a little in fits as they warm up, so such a rise takes more samples.
   const bool warms_up = smooth < 1 && span_of(floor) < kThresholds.longest_import &&
                         found.rise < (1 - kThresholds.alike) * floor.back().y;

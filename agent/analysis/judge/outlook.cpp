@@ -86,18 +86,19 @@ struct Prospect {
            (now.t - model.now);
   }
 
-  // A job that stands still near its limit may only have been stopped by it. This is 0 far from the
-  // limit and 1 at it, where a pause counts only if it has lasted for all of the job's life.
-  [[nodiscard]] double doubt() const {
-    const double nearness = (std::max(now.used, model.top) / ceiling - kThresholds.near_share) /
-                            (kThresholds.full_share - kThresholds.near_share);
-    return std::pow(std::clamp(nearness, 0.0, 1.0), 2);
+  // For how long a job must have been level to be believed: for the `usual` share of its life, or
+  // longer near the limit. One that stands still there may only have been stopped by it.
+  [[nodiscard]] double calm_seconds(double usual) const {
+    const double over = std::max(now.used, model.top) / ceiling - kThresholds.near_share;
+    const double near =
+        std::clamp(over / (kThresholds.full_share - kThresholds.near_share), 0.0, 1.0);
+    return std::min(std::max({usual * age, near * near * age, near * kThresholds.near_pause}), age);
   }
 
   // The time left if the high goes on rising as it has of late. Empty if it has not risen.
   [[nodiscard]] std::optional<double> seconds_at_recent_rate() const {
-    const double span = age * std::max(doubt(), std::clamp(seen / age, kThresholds.passing_share,
-                                                           2 * kThresholds.passing_share));
+    const double span = calm_seconds(
+        std::clamp(seen / age, kThresholds.passing_share, 2 * kThresholds.passing_share));
     const DomainPoints lately = since(job, now.t - span);
     const double rise = highest_in(lately) - highest_in(since(before(lately), now.t - 2 * span));
     if (rise <= material_at(now.used) / 10) return std::nullopt;
@@ -182,7 +183,7 @@ struct Prospect {
   // It takes a long level stretch, or a known end to the growth, to say that a job fits.
   [[nodiscard]] bool is_settled() const {
     const Bounds& bounds = projection.bounds;
-    const double span = age * (model.buffer.rate > 0 ? 0.5 : (1 + doubt()) / 2);
+    const double span = model.buffer.rate > 0 ? age / 2 : calm_seconds(0.5);
     const DomainPoints level = since(job, now.t - span);
     if (model.leak.rate > 0 || samples_in(level) < kThresholds.level_samples ||
         projection.started > now.t - age / 2)
