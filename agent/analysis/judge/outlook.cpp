@@ -22,7 +22,7 @@ struct Prospect {
   const Model& model;
   const DomainPoint& now = job.back();
   DomainPoints past = job.first(job.size() - 1);
-  double ceiling = now.capacity - projection.bounds.reserve;  // where the kill comes
+  double ceiling = std::max(now.capacity - projection.bounds.reserve, 1.0);  // where the kill comes
   double age = now.t - job.front().t;
   double seen = std::max(now.t - projection.since, 1e-3);  // the present growth or level
   double horizon = seen * std::min(kThresholds.farthest_reach, samples_since(projection.since));
