@@ -219,6 +219,15 @@ TEST_CASE("a fast leak late in a long quiet run is caught within seconds") {
   CHECK(must(states.at(5015).forecast.kill).seconds == doctest::Approx(145).epsilon(0.1));
 }
 
+TEST_CASE("a leak is caught within seconds after a long load and a level stretch") {
+  const Job job{[](double t) {
+    return Usage{.main = 4 * std::min(t, 100.0) + 4 * std::max(t - 300, 0.0), .shmem = noise(t, 2)};
+  }};
+  const auto states = job.run(381);
+  for (const double t : {315, 335, 360, 380})
+    CHECK(must(states.at(t).forecast.kill).seconds == doctest::Approx(400 - t).epsilon(0.15));
+}
+
 TEST_CASE("COW in order stops at what is still shared") {
   const Job job{.usage = [](double t) { return Usage{.cow = 10 * t}; }, .inherited = 150};
   for (const auto& entry : job.run(55)) CHECK_FALSE(entry.second.forecast.kill);
