@@ -8,9 +8,7 @@
 namespace oomcast {
 
 bool is_thrashing(DomainPoints points, const DomainSample& sample) {
-  if (sample.kind == DomainKind::shm || sample.kind == DomainKind::job ||
-      points.size() < kThresholds.fewest_samples)
-    return false;
+  if (!sample.is().cached || points.size() < kThresholds.fewest_samples) return false;
   const auto recent = points.last(kThresholds.fewest_samples);
   const double full =
       kThresholds.full_share * static_cast<double>(sample.high > 0 ? sample.high : sample.limit);
