@@ -257,7 +257,8 @@ TEST_CASE("a holder of fixed capacity gets no alarm if it fits, and else the lim
   const Told fitting = watch(with_census(fills, 700), 69);
   CHECK(fitting.warnings.empty());
   CHECK(fitting.job.verdict == JobVerdict::healthy);
-  CHECK(must(fitting.job.ask_for) >= 900 * kMiB);
+  const Told short_run = watch(with_census(fills, 700), 40);
+  CHECK(must(short_run.job.ask_for) / kMiB == Approx(950).epsilon(0.05));
 
   const Samples grows = under_limit([](double t) { return Usage{.main = 10 * t}; });
   const Told killed = killed_at(79, with_census(grows, 1800));

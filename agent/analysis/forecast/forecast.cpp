@@ -95,6 +95,7 @@ Model model_of(const Components& parts, const TrendFit& floor, const Bounds& bou
   if (model.peaks && !model.peaks->fall_back &&
       model.peaks->height < floor.curve.rate * model.peaks->gap / 5)
     model.peaks.reset();
+  model.respawns = parts.epoch > 0;
   const Peaks peaks = model.peaks.value_or(Peaks{});
   model.top = top_now(parts, residuals, floor.curve, peaks);
 

@@ -24,7 +24,8 @@ struct Surge {
 
 struct Model {
   double now = 0;
-  double top = 0;  // what a peak would reach now
+  double top = 0;         // what a peak would reach now
+  bool respawns = false;  // the workers are replaced each epoch
   // The parts of the growth. Each has a rate of 0 if it does not grow.
   GrowthCurve leak;
   GrowthCurve buffer;

@@ -88,10 +88,10 @@ class Adviser {
       suggest({Fix::find_allocation});
     } else if (!forecast_.alarm) {
       const bool ends = known_.projection.growing && forecast_.plateau;
+      if (explains && ends && (verdict_ || out_.cause == Cause::buffer_filling)) size_limit();
       suggest(
           {fits() ? Fix::none_needed : Fix::too_early, ends ? forecast_.plateau.value_or(0) : 0});
     }
-    if (out_.cause == Cause::buffer_filling && !out_.limit_needed && !verdict_) size_limit();
     if (explains) note_lines_and_killer();
     return std::move(out_);
   }

@@ -193,13 +193,18 @@ struct Prospect {
       return ends_in_time() && model.top + bounds.unfilled + bounds.buffer_size > ceiling;
     const double copied = projection.copying ? now.mean.copies - level.front().mean.copies : 0;
     const double highest = highest_in(level);
-    if (highest - copied > highest_in(before(level)) + material_at(now.used)) return false;
+    // Epochs differ in length, so workers that are replaced set a new record now and then.
+    const double record = std::max(highest - copied - highest_in(before(level)), 0.0);
+    const double by_chance =
+        model.respawns ? projection.swing.value_or(0) / kThresholds.patience : 0;
+    if (record > material_at(now.used) + by_chance) return false;
     const double ahead = kThresholds.farthest_reach * span;
     const double copies = model.copies.decay > 0
                               ? std::min(model.copies.rate * ahead, bounds.still_shared)
                               : model.copies.growth_in(INFINITY);
     const double creep = model.creep * std::max(ahead, kThresholds.least_fit_seconds);
-    return std::max(model.top, highest) + creep + copies + bounds.unfilled <
+    return std::max(model.top, highest) + std::min(record, by_chance) + creep + copies +
+               bounds.unfilled <
            kThresholds.full_share * ceiling;
   }
 

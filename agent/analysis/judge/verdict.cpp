@@ -87,9 +87,11 @@ std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const As
   const bool ran_out =
       job.verdict == JobVerdict::killed || (failed && basis != nullptr && basis->forecast.alarm);
   if (!ran_out) {
-    return {job.verdict == JobVerdict::growing ? Sizing::this_long
-            : failed                           ? Sizing::this_far
-                                               : Sizing::any_run,
+    const bool grows =
+        job.verdict == JobVerdict::growing || (basis != nullptr && basis->findings.steady);
+    return {grows    ? Sizing::this_long
+            : failed ? Sizing::this_far
+                     : Sizing::any_run,
             limit_for_peak(std::max(job.peak, job.slurm_peak))};
   }
   if (basis == nullptr) return {Sizing::any_run, std::nullopt};
