@@ -33,6 +33,7 @@ std::vector<std::string> names_in(std::vector<HeapSeries> growing) {
 Diagnosis diagnosis_with(Census census, const std::optional<Blame>& blame = std::nullopt) {
   const Job job{[](double t) { return Usage{.main = 10 * t}; }};
   census.pid = 100;
+  census.time_ns = ns(1020);
   Analyzer analyzer;
   for (int t = 0; t < 30; ++t) {
     Snapshot snapshot = job.at(t);

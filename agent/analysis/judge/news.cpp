@@ -27,6 +27,12 @@ std::set<Workload> concerned_by(const DomainState& domain) {
   return concerned;
 }
 
+int worth_of(const Diagnosis& diagnosis) {
+  if (!diagnosis.holders.empty() && diagnosis.holders.front().objects.scope != Scope::none)
+    return 2;
+  return diagnosis.guessed || diagnosis.remedies.empty() ? 0 : 1;
+}
+
 }  // namespace
 
 // The last message is kept for the end of the alarm or for thrashing, and the one before it for
@@ -36,11 +42,10 @@ News NewsJudge::during_alarm(const Told& told, const DomainState& domain, double
   const Diagnosis& diagnosis = domain.diagnosis;
   const int left = kMostMessages - told.messages;
   if (domain.thrashing && !told.stuck && left > 0) return News::stuck;
-  const bool better =
-      (!diagnosis.holders.empty() && !told.holder) ||
-      (told.guess && !diagnosis.guessed && !diagnosis.remedies.empty() && !domain.thrashing);
+  const bool better = worth_of(diagnosis) > told.advice;
   if (told.messages == 0 || ((better || spreads) && left > 1)) return News::alarm;
-  if (domain.thrashing || !domain.forecast.kill || left <= (told.guess ? 2 : 1)) return News::none;
+  if (domain.thrashing || !domain.forecast.kill || left <= (told.advice == 0 ? 2 : 1))
+    return News::none;
   if (!told.causes.contains(diagnosis.cause)) return News::alarm;
 
   const double said = told.kill.seconds;
@@ -76,8 +81,7 @@ NewsJudge::Bulletin NewsJudge::judge(const DomainState& domain, double now) {
   told.ended = !forecast.alarm;
   if (news == News::alarm || news == News::stuck) {
     told.causes.insert(domain.diagnosis.cause);
-    told.guess = domain.diagnosis.guessed && !told.holder;
-    told.holder = told.holder || !domain.diagnosis.holders.empty();
+    told.advice = std::max(told.advice, worth_of(domain.diagnosis));
     told.stuck = told.stuck || domain.thrashing;
   }
   if (news != News::none) {

@@ -26,8 +26,7 @@ class NewsJudge {
     Countdown kill;
     std::set<Cause> causes;
     std::set<Workload> at_risk;
-    bool guess = false;  // the last advice was one
-    bool holder = false;
+    int advice = 0;  // the best that was given: 0 for a guess, 1 for a remedy, 2 with a variable
     bool stuck = false;
     bool moved = false;  // that was the last thing said
     bool ended = false;

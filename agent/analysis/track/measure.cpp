@@ -93,13 +93,11 @@ double highest_use(const DomainSample& before, const DomainSample& now,
   for (const EndedMember& ended : processes.ended) count(ended.last_peak, before.used());
   if (now.highest_charge == 0) return likely;
 
-  // The cgroup's mark includes page cache, and a file may have come and gone. So beside much cache
-  // it counts only as far as the processes' own marks allow.
+  // The cgroup's mark includes page cache, and as much again may have come and gone, as when a
+  // checkpoint replaces another. That part counts only as far as the processes' own marks allow.
   const auto mark = static_cast<double>(now.highest_charge + now.swap);
   const auto cache = static_cast<double>(std::max(before.page_cache, now.page_cache));
-  if (marked)
-    likely = std::max(likely,
-                      10 * cache < mark - used ? mark - cache : std::min(mark - cache, possible));
+  if (marked) likely = std::max(likely, std::clamp(possible, mark - 2 * cache, mark - cache));
   return std::max(used, std::min(likely, mark));
 }
 
