@@ -48,6 +48,16 @@ TEST_CASE("advice on COW fits the true plateau without wasting much") {
   CHECK(must(diagnosis.limit_needed) < 1.2 * 1120 * kMiB);
 }
 
+TEST_CASE("copies that the limit holds back are not taken to have ended") {
+  const Job job{[](double t) {
+    return Usage{.main = 200, .cow = std::min(900 * (1 - std::exp(-t / 20)), 595 + t / 40)};
+  }};
+  const DomainState stuck = job.run(100).at(99);
+  REQUIRE(stuck.forecast.alarm);
+  CHECK(must(stuck.diagnosis.limit_needed) > 1200 * kMiB);
+  CHECK(must(stuck.diagnosis.workers_that_fit) <= 2);
+}
+
 TEST_CASE("of the domains that hold a job, the first to run out is named") {
   const NodeState state = last_state(
       [](double t) {

@@ -113,6 +113,14 @@ TEST_CASE("spikes on a rising floor") {
   check_kill(profile, Shape::spikes, Cause::main_growth);
 }
 
+TEST_CASE("a history that begins in the middle of a spike") {
+  const Job job{[](double t) { return Usage{.main = 13 * t + (std::fmod(t, 6) < 2 ? 380 : 0)}; }};
+  const double death = kill_time(job, 40);
+  for (const auto& [t, state] : job.run(0.85 * death)) {
+    if (t >= 0.4 * death) CHECK(std::abs(must(state.forecast.kill).seconds - (death - t)) < 7);
+  }
+}
+
 TEST_CASE("spikes of two sizes, out of step, on a rising floor") {
   const Job job{[](double t) {
     const double spike =

@@ -51,6 +51,11 @@ struct Findings {
   DomainPoint now;
   Software uses;
   WorkerTotals workers;  // of copy-on-write, the oldest generation
+  // The limit is slowing the job down, so the fit shows an end that is not there. The next two are
+  // then from before it got that far.
+  bool held_back = false;
+  bool copying = false;
+  std::optional<double> copies_to_come;
   bool shmem_is_tensors = true;
   Buffers buffers;
   double page_tables = 0;

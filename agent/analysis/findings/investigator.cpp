@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent/analysis/findings/attribution.h"
+#include "agent/analysis/thresholds.h"
 #include "agent/analysis/track/statistics.h"
 #include "agent/base/units.h"
 
@@ -255,6 +256,11 @@ Findings Investigator::find(const Scene& scene, Inspections& inspections) {
   count_in_processes(scene, window.front(), found);
   // A job that slows down near its limit hides what was plain before, so that is kept.
   const bool same_cause = found.cause == findings_.cause;
+  found.held_back =
+      scene.thrashing || found.now.used >= kThresholds.full_share * found.now.capacity;
+  const bool as_before = found.held_back && same_cause;
+  found.copying = as_before ? findings_.copying : scene.projection.copying;
+  found.copies_to_come = as_before ? findings_.copies_to_come : scene.projection.copies_to_come;
   if (same_cause && !found.open_files) found.open_files = findings_.open_files;
   found.heap = inspections.censuses.explain(found, scene.occupants,
                                             same_cause ? findings_.heap : HeapFindings());

@@ -45,7 +45,13 @@ double longest_epoch(DomainPoints points) {
 Curve without_spikes(Dots curve, double material) {
   const Changes changes = changes_of(curve);
   const double least =
-      changes.usual + std::max(material, kThresholds.spike_over_noise * changes.noise);
+      changes.usual + std::max(material, kThresholds.spike_over_noise * changes.quiet_noise);
+  // The history can begin in the middle of a spike.
+  for (size_t i = std::min(curve.size(), kThresholds.fewest_samples) - 1; i > 0; --i) {
+    if (curve[i].y >= curve[i - 1].y - least || curve[i].y >= curve.front().y) continue;
+    curve = curve.subspan(i);
+    break;
+  }
   Curve kept{curve.front()};
   double longest = 0;
   for (size_t i = 1; i < curve.size(); ++i) {

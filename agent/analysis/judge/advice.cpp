@@ -24,11 +24,10 @@ constexpr double kDriftShare = 0.02;
 // dominate the fit, so it underestimates this.
 std::optional<double> copies_left(const Assessment& known) {
   const Findings& found = known.findings;
-  if (found.workers.count == 0 || !known.projection.copying ||
+  if (found.workers.count == 0 || !found.copying ||
       found.growth.workers + found.growth.main >= 0.2 * found.growth.cow)
     return std::nullopt;
-  return std::min(found.workers.still_shared,
-                  1.4 * known.projection.copies_to_come.value_or(INFINITY));
+  return std::min(found.workers.still_shared, 1.4 * found.copies_to_come.value_or(INFINITY));
 }
 
 // What a holder of fixed capacity has yet to take, in all processes that fill one.
@@ -51,7 +50,8 @@ std::optional<double> growth_to_come(const Assessment& known) {
     if (const auto room = room_left_in(found.heap.holders.front())) return room;
   }
   const double top = std::max(found.now.used, known.projection.top);
-  if (known.forecast.plateau > top) return known.forecast.plateau.value_or(0) - top;
+  if (!found.held_back && known.forecast.plateau > top)
+    return known.forecast.plateau.value_or(0) - top;
   return std::nullopt;
 }
 
@@ -178,6 +178,7 @@ class Adviser {
                                                              : Seen::sawtooth;
       note({.kind = cycle, .bytes = cycle_size(), .period = forecast_.period});
     }
+    if (found_.held_back) return;
     if (has_stopped() && !killed()) {
       note({Seen::level, now_.used, now_.capacity});
     } else if (const auto& plateau = forecast_.plateau) {
@@ -317,7 +318,7 @@ class Adviser {
     suggest({Fix::avoid_copies});
     const auto to_come = copies_left(known_);
     if (!to_come || !workers_.counted_whole) return;
-    const auto& fitted = known_.projection.copies_to_come;
+    const auto& fitted = found_.copies_to_come;
     out_.workers_that_fit = workers_that_fit((workers_.held + *to_come) / workers_.count);
     suggest({fitted ? Fix::workers_settle_near : Fix::workers_settle_below,
              (workers_.held + fitted.value_or(*to_come)) / workers_.count, workers_.ranks > 1});

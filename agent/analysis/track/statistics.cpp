@@ -39,7 +39,11 @@ Changes changes_of(Dots curve) {
   for (size_t i = 1; i < curve.size(); ++i) changes.push_back(curve[i].y - curve[i - 1].y);
   const double usual = median(changes);
   for (double& change : changes) change = std::abs(change - usual);
-  return {usual, median(std::move(changes))};
+  if (changes.empty()) return {};
+  constexpr double kMedianOverTercile = 1.6;  // of normal noise
+  const auto tercile = changes.begin() + std::ssize(changes) / 3;
+  std::ranges::nth_element(changes, tercile);
+  return {usual, median(changes), kMedianOverTercile * *tercile};
 }
 
 Curve coarse(Dots curve, size_t count) {

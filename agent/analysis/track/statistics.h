@@ -64,6 +64,7 @@ double median(std::vector<double> values);
 struct Changes {
   double usual = 0;
   double noise = 0;
+  double quiet_noise = 0;  // the same from the smallest third, for where spikes fill half the time
 };
 Changes changes_of(Dots curve);
 
