@@ -43,7 +43,7 @@ constexpr std::string_view shape_words(Shape shape) {
 
 // "the memory limit (64 GiB)", for a reader who knows the job.
 inline std::string short_name(const DomainSample& domain) {
-  const std::string words(domain.is().words);
+  std::string words(domain.is().words);
   if (domain.is().whole_node) return words;
   return words + " (" + bytes_text(domain.limit) + (domain.advisory ? ", not enforced)" : ")");
 }

@@ -201,8 +201,7 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
     case avoid_sparse_mmap:
       return "Sparse reads of a huge mapping leave page tables behind: read with pread, not mmap.";
     case inspect_kernel_memory:
-      return "No remedy is known. Look for driver memory, sockets and pipes; slabtop shows the "
-             "rest.";
+      return "No remedy is known. Look for driver memory, sockets and pipes, or ask slabtop.";
     case limit_neighbour:
     case move_neighbour:
     case lower_neighbour_limit:

@@ -79,6 +79,24 @@ TEST_CASE("a job that dies within a minute is warned") {
           life - 2);
 }
 
+TEST_CASE("property: one allocation that takes a second or two raises no alarm") {
+  std::mt19937 random(13);
+  const auto draw = [&](double low, double high) {
+    return std::uniform_real_distribution(low, high)(random);
+  };
+  for (int round = 0; round < 40; ++round) {
+    const double warm = draw(2.5, 5), warm_rate = draw(10, 35), lasts = draw(0.6, 1.8);
+    const Job job{[=](double t) {
+      const double taken = (600 - warm * warm_rate) * std::clamp((t - warm) / lasts, 0.0, 1.0);
+      return Usage{.main = warm_rate * std::min(t, warm) + taken +
+                           17 * std::max(t - warm - lasts, 0.0)};
+    }};
+    CAPTURE(round);
+    for (const auto& [t, state] : job.run(warm + lasts + 2, 0.1))
+      REQUIRE_FALSE(state.forecast.alarm);
+  }
+}
+
 TEST_CASE("not knowing is no all-clear") {
   const auto states = Job{[](double) { return Usage{}; }}.run(60);
   CHECK(states.at(10).forecast.outlook == Outlook::unknown);

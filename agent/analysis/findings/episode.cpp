@@ -54,6 +54,9 @@ std::optional<Episode> next_episode(const std::optional<Episode>& last, const Sc
     return Episode{projection.since + skipped * (now.t - projection.since), first, now.t,
                    since(points, first).front().used, now.used};
   }
+  // An estimate needs a cause even in a pause, but that growth is not worth remembering.
+  if (!last && forecast.kill)
+    return Episode{projection.since, projection.since, now.t, now.used, now.used};
   if (!last || forecast.kill || thrashing) return last;
   const bool given_back = now.used < (last->base + last->top) / 2;
   const bool long_ago = now.t - last->until > kRemembered * (last->until - last->first);

@@ -47,6 +47,7 @@ void CommandJob::keep_processes(const Snapshot& snapshot, const NodeState& state
 void CommandJob::add(const Snapshot& snapshot, const JobView& everyone, const NodeState& state,
                      Inspections& inspections) {
   if (!began_ns_) began_ns_ = snapshot.time_ns;
+  unfinished_ = snapshot.next_due_ns > 0;
   job_.add(snapshot, everyone, inspections);
   state_.time_ns = state.time_ns;
   state_.unix_ns = state.unix_ns;
@@ -74,7 +75,7 @@ JobSummary CommandJob::summary(const std::optional<Ending>& ending) const {
     const auto limit = static_cast<double>(facts.measured.limit);
     peak = std::max(peak, limit > 0 ? std::min(last, limit) : last);
   }
-  JobSummary job = judge_job(facts, ending && ending->status != 0);
+  JobSummary job = judge_job(facts, ending ? ending->status != 0 : unfinished_);
   job.state = state_;
   job.kills = kills_;
   job.other_kills = other_kills_;

@@ -31,6 +31,7 @@ class CommandJob {
   int64_t sampled_max_rss_ = 0;
   int64_t most_file_ = 0;
   int samples_since_kill_ = 0;
+  bool unfinished_ = false;  // another sample is due
 };
 
 }  // namespace oomcast

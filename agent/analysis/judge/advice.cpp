@@ -240,6 +240,8 @@ class Adviser {
     const double limit =
         std::max(round_up_bytes(use * kSafetyMargin * whole / std::max(now_.capacity, 1.0)),
                  limit_for_peak(std::max(job_peak_, peak_)));
+    // If the known end fits and a kill is foreseen all the same, something else grows too.
+    if (forecast_.kill && limit <= static_cast<double>(sample_.limit)) return;
     out_.over_node = known_.node_bytes > 0 && limit > known_.node_bytes;
     if (!out_.over_node) (to_come ? out_.limit_needed : out_.limit_until_end) = limit;
   }
@@ -317,7 +319,7 @@ class Adviser {
   void avoid_copies() {
     suggest({Fix::avoid_copies});
     const auto to_come = copies_left(known_);
-    if (!to_come || !workers_.counted_whole) return;
+    if (!to_come || !workers_.counted_whole || (!out_.limit_needed && !out_.over_node)) return;
     const auto& fitted = found_.copies_to_come;
     out_.workers_that_fit = workers_that_fit((workers_.held + *to_come) / workers_.count);
     suggest({fitted ? Fix::workers_settle_near : Fix::workers_settle_below,

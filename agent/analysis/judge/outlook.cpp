@@ -156,13 +156,25 @@ struct Prospect {
     return std::clamp(straight - (now.t - model.now), 0.0, surge_crossing().value_or(horizon));
   }
 
+  // Whether most of the growth came in a moment, only a moment ago. A moment is a few seconds, and
+  // well under the share of the time that steady growth would take.
+  [[nodiscard]] bool is_one_allocation() const {
+    const DomainPoints grown = since(job, projection.growing_since);
+    const auto reached = [&](double share) {
+      const double level = std::lerp(grown.front().used, now.used, share);
+      return std::ranges::find_if(grown, [&](auto& point) { return point.used >= level; })->t;
+    };
+    const double moment = std::min(kShortestGrowthSeconds, (now.t - grown.front().t) / 3);
+    return reached(0.9) - reached(0.25) < moment && now.t - reached(0.9) < moment;
+  }
+
   // Whether an estimate is near enough, for the growth that has been seen, to raise an alarm. One
   // that has moved about must be so much nearer, and one that has only just appeared must wait.
   [[nodiscard]] bool is_due(double seconds) const {
     const double few = samples_since(projection.growing_since) / kThresholds.ample_samples;
     const double near = kThresholds.alarm_reach * std::clamp(few, 1.0 / 3, 1.0) *
                         (now.t - projection.growing_since);
-    return !projection.paused && seconds <= near &&
+    return !projection.paused && !is_one_allocation() && seconds <= near &&
            since(past, now.t - kThresholds.steady_share * seen).front().forecast &&
            seconds * std::exp(drift(seconds) - kThresholds.least_error) <= near;
   }

@@ -8,8 +8,10 @@
 namespace oomcast {
 
 bool is_thrashing(DomainPoints points, const DomainSample& sample) {
-  if (!sample.is().cached || points.size() < kThresholds.fewest_samples) return false;
-  const auto recent = points.last(kThresholds.fewest_samples);
+  // Rereading is evidence of its own, so the stay at the limit can be a sample shorter.
+  constexpr size_t kSamples = kThresholds.fewest_samples - 1;
+  if (!sample.is().cached || points.size() < kSamples) return false;
+  const auto recent = points.last(kSamples);
   const double full =
       kThresholds.full_share * static_cast<double>(sample.high > 0 ? sample.high : sample.limit);
   if (static_cast<double>(sample.unreclaimable()) < full ||

@@ -33,7 +33,7 @@ struct JobFacts {
   double node_bytes = 0;
 };
 
-// Sets the record, `main` and `runs`. `failed`: the command ended with an error.
+// Sets the record, `main` and `runs`. `failed`: the command ended with an error, or may yet.
 JobSummary judge_job(const JobFacts& facts, bool failed = false);
 
 }  // namespace oomcast

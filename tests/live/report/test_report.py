@@ -198,7 +198,8 @@ def test_each_kind_of_run_on_a_phone(browser, show, name, headline, detail):
 
 
 def test_an_alarm_that_ended_without_a_kill_is_told_as_withdrawn(browser, show, simulate):
-    show(simulate(level=200), width=360)
+    # It stops at nine tenths of its limit, where an alarm outlasts a pause of nearly four minutes.
+    show(simulate(level=300), width=360)
     assert browser.text("h1").startswith("train.py did not run out")
     assert "Warning withdrawn" in browser.texts(".badges span")
     assert re.search(r"An alarm stood for .* in all, and ended", browser.text(".summary"))
