@@ -100,6 +100,7 @@ class Puppet {
 
   // Gives back all but the first page of each MiB, so that no huge page is given back whole.
   void punch() const {
+    advise(region_, MADV_NOHUGEPAGE);  // or khugepaged would fill the holes again
     for (size_t i = 0; i < region_.size(); i += kMiB)
       advise(region_.subspan(i + page_, kMiB - page_), MADV_DONTNEED);
   }
