@@ -103,6 +103,10 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
   state.new_blame = inspections_.captures.add(snapshot, identities);
   inspections_.censuses.add(snapshot);
   state.new_reports = report_kills(snapshot, identities);
+  if (command_) state.new_rescues = command_->add_rescues(snapshot.rescues);
+  if (std::ranges::any_of(snapshot.rescues, frees_memory)) {
+    for (auto& [key, domain] : domains_) domain.begin_after_rescue();
+  }
   JobView everyone{track_processes(snapshot, identities)};
   everyone.domains = assess_domains(snapshot, everyone.processes);
   state.domains = judge_domains(snapshot);

@@ -5,6 +5,7 @@
 
 #include "agent/analysis/findings/victim.h"
 #include "agent/analysis/judge/thrashing.h"
+#include "agent/analysis/thresholds.h"
 #include "agent/base/units.h"
 
 namespace oomcast {
@@ -74,12 +75,42 @@ void Domain::begin_job(double t) {
   projector_ = {};
   outlook_ = OutlookJudge();
   investigator_ = Investigator();
-  news_ = {};
+  if (!precedent_) news_ = {};
+}
+
+void Domain::begin_after_rescue() {
+  if (track_.points().empty()) return;
+  const DomainPoints grown = since(track_.points_of_job(), projection_.started);
+  const DomainPoint& now = track_.points().back();
+  if (projection_.growing && !is_rescued_ && now.used > grown.front().used &&
+      (!precedent_ || assessment_->forecast.alarm)) {
+    const double seconds = now.t - grown.front().t;
+    precedent_ = {(now.used - grown.front().used) / seconds, seconds};
+  }
+  if (precedent_) precedent_->rescued_at = now.t;
+  news_.note_rescue();
+  is_rescued_ = true;
+}
+
+// It stands in for a fit until the new growth has been seen for long enough to give a better one.
+std::optional<double> Domain::earlier_rate() const {
+  const DomainPoints job = track_.points_of_job();
+  if (!precedent_ || track_.is_starting() ||
+      job.back().t - job.front().t > kThresholds.passing_share * precedent_->seconds)
+    return std::nullopt;
+  return precedent_->bytes_per_second;
 }
 
 void Domain::measure(double t, const DomainSample& sample, const DomainProcesses& processes) {
+  const bool is_rescued = std::exchange(is_rescued_, false);
+  if (precedent_ && !is_rescued && t > precedent_->rescued_at + precedent_->seconds)
+    precedent_.reset();
+  if (is_rescued) track_.begin_job(t);
+  const double generation = precedent_ ? track_.points().back().generation : 0;
   track_.add(t, sample, processes);
-  if (track_.job_began() == t) begin_job(t);
+  // The rest of an epoch that a rescue has split says nothing about how long an epoch is.
+  const bool ends_epoch = precedent_ && track_.points().back().generation != generation;
+  if (track_.job_began() == t || ends_epoch) begin_job(t);
 }
 
 DomainGrowth Domain::project(const DomainProcesses& processes, const Censuses& censuses) {
@@ -96,9 +127,9 @@ void Domain::assess(const DomainProcesses& processes, Inspections& inspections, 
   const DomainSample& sample = track_.sample();
   const DomainPoints job = track_.points_of_job();
   const bool thrashing = is_thrashing(track_.points(), sample);
-  Forecast forecast =
-      outlook_.judge(job, projection_,
-                     {sample, track_.is_starting(), thrashing, shielded, processes.seconds_left});
+  Forecast forecast = outlook_.judge(
+      job, projection_,
+      {sample, track_.is_starting(), thrashing, shielded, processes.seconds_left, earlier_rate()});
   track_.note_estimate(forecast.kill);
   const Findings& findings = investigator_.update(
       {sample, job, processes, projection_, forecast, thrashing, workloads_.size() == 1},

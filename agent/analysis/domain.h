@@ -27,12 +27,24 @@ class Domain {
   // What went before time `t` says nothing about what follows, as after a kill.
   void begin_job(double t);
 
+  // The same from the next sample on, except that the growth is expected to come again as it was.
+  void begin_after_rescue();
+
   NewsJudge& news() { return news_; }
   [[nodiscard]] const DomainTrack& track() const { return track_; }
   [[nodiscard]] const SharedAssessment& assessment() const { return assessment_; }
   [[nodiscard]] std::optional<double> alarm_since() const { return outlook_.alarm_since(); }
 
  private:
+  // The growth that a rescue has ended.
+  struct Precedent {
+    double bytes_per_second = 0;  // on average
+    double seconds = 0;           // for which it went on
+    double rescued_at = 0;
+  };
+
+  [[nodiscard]] std::optional<double> earlier_rate() const;
+
   DomainTrack track_;
   std::vector<Workload> workloads_;
   Projector projector_;
@@ -41,6 +53,8 @@ class Domain {
   Investigator investigator_;
   NewsJudge news_;
   SharedAssessment assessment_;
+  std::optional<Precedent> precedent_;  // for as long again as it lasted
+  bool is_rescued_ = false;             // since the last sample
 };
 
 }  // namespace oomcast

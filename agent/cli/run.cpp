@@ -26,7 +26,8 @@ or hold %h (host), %j (Slurm job), %t (task) and %p (PID).
 Examples:
   oomcast run -- torchrun --nproc_per_node=8 train.py
   oomcast run --memory-limit 16G --record job.oomcast -- python train.py
-  srun oomcast run --record logs/ --save-signal USR1 -- python train.py)";
+  oomcast run --restart 20 -- python train.py
+  srun oomcast run --record logs/ -- python train.py)";
 
 // A shell's exit statuses for these two failures.
 constexpr int kCannotRun = 126;
@@ -51,6 +52,16 @@ Flag signal_flag(int& signal) {
           .help = "Send this to the trainers that handle it, ahead of a kill",
           .take = take,
           .choices = {"USR1", "USR2", "TERM", "HUP", "INT"}};
+}
+
+Flag restart_flag(std::optional<int>& restarts) {
+  const auto take = [&restarts](const std::string& text) -> Result<> {
+    restarts = parse_number<int>(trim(text));
+    if (restarts >= 0 && restarts <= 1'000'000) return {};
+    return fail("'" + text + "' is not a number of restarts",
+                "give a whole number from 0 to 1000000");
+  };
+  return {"--restart", "N", "Start the command again, up to N times, when it exits with 75", take};
 }
 
 Result<int> run_job(RunOptions& options, std::span<const std::string> command) {
@@ -79,7 +90,8 @@ Result<int> run_job(RunOptions& options, std::span<const std::string> command) {
     return error.code == ENOENT ? kNotFound : kCannotRun;
   };
   if (const auto own = Procfs().check_own_namespace(); !own) {
-    log::warning(own.error().line() + ". The command runs unwatched");
+    log::warning(own.error().line() + ". The command runs unwatched" +
+                 (options.restarts ? ", and only once" : ""));
     enter();
     return cannot_run(execute(command));
   }
@@ -87,7 +99,7 @@ Result<int> run_job(RunOptions& options, std::span<const std::string> command) {
   const auto watch = [&](const SupervisorLink& link) {
     watch_job(options, cgroup, limited != nullptr, status.get(), link);
   };
-  const auto ending = supervise(command, {watch, enter});
+  const auto ending = supervise(command, {watch, enter, options.restarts.value_or(0)});
   limited.reset();
   return ending ? exit_like_command(*ending) : cannot_run(ending.error());
 }
@@ -115,6 +127,7 @@ Subcommand run_command(HttpClient webhook_client) {
                          "Run this shell command ahead of a kill"),
                duration_flag("--save-before", o.save.before, "1s", "30d",
                              "How far ahead of the earliest kill"),
+               restart_flag(o.restarts),
                duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
                choice_flag("--source", {"auto", "ebpf", "procfs"}, o.source,
                            "auto is eBPF where that is allowed, else procfs"),

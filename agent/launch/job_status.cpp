@@ -1,45 +1,41 @@
 #include "agent/launch/job_status.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <limits>
 
-#include "agent/base/units.h"
+#include "agent/base/text.h"
 #include "exporters/json/json.h"
+#include "exporters/json/received.h"
 
 namespace oomcast {
 namespace {
 
-constexpr std::chrono::seconds kLongestStall(30);
+// Every status has this size, so it is never seen cut short.
+constexpr off_t kStatusBytes = 1024;
 
-double earliest_kill(const DomainState& domain) {
-  if (domain.thrashing) return 0;
-  return domain.forecast.kill ? domain.forecast.kill->earliest
-                              : std::numeric_limits<double>::infinity();
+// A report is these texts, each followed by a NUL.
+using ReportFields = std::array<std::string, 7>;
+
+std::optional<double> seconds_in(const std::string& text) {
+  const auto seconds = parse_number<double>(text);
+  return seconds && std::isfinite(*seconds) ? seconds : std::nullopt;
 }
 
-bool is_beside_job(const DomainState& domain) {
-  return domain.is_in_trouble() && domain.at_risk.empty();
-}
-
-// An idle /dev/shm is often the smallest domain, but it is not what a job wants to log.
-auto urgency(const DomainState& domain) {
-  const bool beside = is_beside_job(domain);
-  return std::tuple(beside || !domain.forecast.alarm, beside ? INFINITY : earliest_kill(domain),
-                    !domain.sample.is().memory, beside, domain.sample.headroom());
-}
-
-std::optional<int64_t> room_in(const NodeState& state) {
-  std::optional<int64_t> room;
-  for (const DomainState& domain : state.domains) {
-    const DomainSample& sample = domain.sample;
-    if (sample.is().memory && !sample.advisory)
-      room = std::min(room.value_or(sample.headroom()), sample.headroom());
+void add_report(const ReportFields& fields, StatusFile::Reports& reports) {
+  const auto& [kind, state, time, cost, step, path, detail] = fields;
+  if (state == "ready") {
+    for (const std::string_view pid : split(detail, ' '))
+      reports.workers.push_back(parse_number<int32_t>(pid).value_or(0));
+    return;
   }
-  return room;
+  reports.rescues.push_back({json::named(kind, Rescue::Kind::save),
+                             json::named(state, Rescue::State::told), seconds_in(time).value_or(0),
+                             parse_number<int64_t>(step), path, detail, seconds_in(cost)});
 }
 
 }  // namespace
@@ -50,20 +46,33 @@ Fd open_status_file() {
   return file;
 }
 
-// A save is asked for when the alarm is raised, which can be hours ahead, and again near the kill.
-bool JobStatusWriter::write(const NodeState& state) {
-  if (state.domains.empty()) return false;
-  const DomainState& nearest = *std::ranges::min_element(state.domains, {}, urgency);
-  const DomainState domain = is_beside_job(nearest) ? DomainState{nearest.sample} : nearest;
-  const int stage = earliest_kill(domain) <= to_seconds(save_before_.count()) ? 2 : 1;
-  const bool asks = domain.forecast.alarm && stage > stage_;
-  if (asks) ++save_requests_;
-  stage_ = domain.forecast.alarm ? std::max(stage_, stage) : 0;
-  const auto expires = state.time_ns + (3 * interval_ + kLongestStall).count();
-  std::string text = job_status_json({domain, save_requests_, room_in(state), to_seconds(expires)});
+void StatusFile::write(const JobStatus& status) const {
+  std::string text = job_status_json(status);
   text.resize(kStatusBytes, ' ');
   std::ignore = pwrite(fd_, text.data(), text.size(), 0);
-  return asks;
+}
+
+StatusFile::Reports StatusFile::read() {
+  constexpr off_t kMostAtOnce = off_t{256} << 10;
+  const off_t from = kStatusBytes + bytes_read_;
+  const off_t waiting = std::clamp<off_t>(lseek(fd_, 0, SEEK_END) - from, 0, kMostAtOnce);
+  std::string text(static_cast<size_t>(waiting), '\0');
+  Reports reports;
+  if (waiting == 0 || pread(fd_, text.data(), text.size(), from) != waiting) return reports;
+  ReportFields fields;
+  size_t whole = 0;
+  for (size_t at = 0, count = 0, end = 0; (end = text.find('\0', at)) != std::string::npos;) {
+    fields.at(count++ % fields.size()) = text.substr(at, end - at);
+    at = end + 1;
+    if (count % fields.size() != 0) continue;
+    add_report(fields, reports);
+    whole = at;
+  }
+  bytes_read_ += static_cast<off_t>(whole);
+  // The file counts against the job's limit, so what has been read is given back.
+  std::ignore =
+      fallocate(fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kStatusBytes, bytes_read_);
+  return reports;
 }
 
 }  // namespace oomcast

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "agent/analysis/rescue/urgency.h"
 #include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/base/units.h"
@@ -17,10 +18,6 @@
 
 namespace oomcast {
 namespace {
-
-double earliest(const DomainState& domain) {
-  return domain.forecast.kill && !domain.thrashing ? domain.forecast.kill->earliest : 0;
-}
 
 // The trainers; of a command that has no trainer, its top process.
 std::vector<const ProcessState*> targets_in(const std::vector<ProcessState>& processes) {
@@ -77,36 +74,33 @@ void SaveTrigger::reap_children() {
   }
 }
 
-void SaveTrigger::consider(const NodeState& state, const std::vector<ProcessState>& own,
-                           bool tells_step) {
+std::vector<std::string> SaveTrigger::consider(int64_t time_ns, const DomainState& limit,
+                                               bool at_once, const std::vector<ProcessState>& own,
+                                               bool tells_step) {
   constexpr int64_t kStandsNs = 60'000'000'000;
   reap_children();
-  if (options_.signal == 0 && options_.command.empty()) return;
-  const DomainState* soonest = nullptr;
-  for (const DomainState& domain : state.domains) {
-    if (domain.forecast.alarm && !domain.at_risk.empty() &&
-        (soonest == nullptr || earliest(domain) < earliest(*soonest)))
-      soonest = &domain;
-  }
-  if (soonest == nullptr && request_ && state.time_ns > request_->stands_until_ns) request_.reset();
+  if (options_.signal == 0 && options_.command.empty()) return {};
+  const bool alarm = limit.forecast.alarm || at_once;
+  if (!alarm && request_ && time_ns > request_->stands_until_ns) request_.reset();
   const auto targets = targets_in(own);
   if (options_.signal != 0 && take_save_request()) {
-    if (!request_) request_ = Request{.stands_until_ns = state.time_ns + kStandsNs};
+    if (!request_) request_ = Request{.stands_until_ns = time_ns + kStandsNs};
     send_signals(targets, "another task of the step asks for it", *request_);
   }
-  if (soonest == nullptr) return;
-  const double seconds = earliest(*soonest);
-  if (seconds > to_seconds(options_.before.count()) || targets.empty()) return;
+  const double seconds = at_once ? 0 : earliest_kill(limit);
+  if (!alarm || seconds > to_seconds(options_.before.count()) || targets.empty())
+    return std::exchange(told_, {});
   const bool first_to_ask = !request_;
   Request& request = request_ ? *request_ : request_.emplace(Request{});
   if (!std::exchange(request.acted, true) && !options_.command.empty())
-    start_command(targets, *soonest, seconds);
-  if (options_.signal == 0) return;
+    start_command(targets, limit, seconds);
+  if (options_.signal == 0) return std::exchange(told_, {});
   if (first_to_ask && tells_step && spans_nodes()) {
-    request.stands_until_ns = state.time_ns + kStandsNs;
+    request.stands_until_ns = time_ns + kStandsNs;
     tell_step();
   }
   send_signals(targets, "the kill may be " + format_duration(seconds) + " away", request);
+  return std::exchange(told_, {});
 }
 
 void SaveTrigger::tell_step() {
@@ -120,7 +114,7 @@ void SaveTrigger::tell_step() {
 
 // Without a handler, the signal would itself kill the process.
 void SaveTrigger::send_signals(const std::vector<const ProcessState*>& targets,
-                               const std::string& reason, Request& request) const {
+                               const std::string& reason, Request& request) {
   const char* known = sigabbrev_np(options_.signal);
   const std::string name =
       known != nullptr ? fmt::format("SIG{}", known) : fmt::format("signal {}", options_.signal);
@@ -138,7 +132,7 @@ void SaveTrigger::send_signals(const std::vector<const ProcessState*>& targets,
     }
   }
   if (!sent.empty()) {
-    rescues_.note_told(name + " was sent");
+    told_.push_back(name + " was sent");
     log::write_rows(
         fmt::format("time to save: {}, so {} went to {}", reason, name, fmt::join(sent, ", ")));
   }
@@ -149,14 +143,14 @@ void SaveTrigger::send_signals(const std::vector<const ProcessState*>& targets,
 }
 
 void SaveTrigger::start_command(const std::vector<const ProcessState*>& targets,
-                                const DomainState& domain, double seconds) const {
+                                const DomainState& domain, double seconds) {
   std::vector<int32_t> pids(targets.size());
   std::ranges::transform(targets, pids.begin(), [](auto* p) { return p->sample.key.pid; });
   log::write_rows(fmt::format("time to save: the kill may be {} away, so --save-command runs",
                               format_duration(seconds)));
   const pid_t child = fork_child();
   if (child < 0) log::warning(fail_errno("cannot run --save-command", errno).value().cause);
-  if (child > 0) rescues_.note_told("--save-command was run");
+  if (child > 0) told_.emplace_back("--save-command was run");
   if (child != 0) return;
   setenv("OOMCAST_SECONDS", fmt::format("{:.0f}", seconds).c_str(), 1);
   setenv("OOMCAST_CAUSE", std::string(name_of(domain.diagnosis.cause)).c_str(), 1);

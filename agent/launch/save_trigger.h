@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "agent/launch/rescue_log.h"
+#include "agent/model/state.h"
 
 namespace oomcast {
 
@@ -22,11 +22,12 @@ inline constexpr int kSaveRequestSignal = SIGURG;
 
 class SaveTrigger {
  public:
-  SaveTrigger(SaveOptions options, RescueLog& rescues)
-      : options_(std::move(options)), rescues_(rescues) {}
+  explicit SaveTrigger(SaveOptions options) : options_(std::move(options)) {}
 
   // `own` are the processes of this task. With `tells_step`, it also asks the other nodes to save.
-  void consider(const NodeState& state, const std::vector<ProcessState>& own, bool tells_step);
+  // `at_once` acts whatever the forecast of `limit`. Returns how the job has been told just now.
+  std::vector<std::string> consider(int64_t time_ns, const DomainState& limit, bool at_once,
+                                    const std::vector<ProcessState>& own, bool tells_step);
 
  private:
   struct Request {
@@ -38,14 +39,14 @@ class SaveTrigger {
   };
 
   void send_signals(const std::vector<const ProcessState*>& targets, const std::string& reason,
-                    Request& request) const;
+                    Request& request);
   void tell_step();
   void reap_children();
   void start_command(const std::vector<const ProcessState*>& targets, const DomainState& domain,
-                     double seconds) const;
+                     double seconds);
 
   SaveOptions options_;
-  RescueLog& rescues_;
+  std::vector<std::string> told_;
   pid_t scancel_ = 0;               // while it runs
   std::optional<Request> request_;  // made during the present alarm
 };

@@ -15,6 +15,7 @@
 #include "agent/base/text.h"
 #include "agent/launch/death_link.h"
 #include "agent/launch/job_control.h"
+#include "agent/launch/leftovers.h"
 #include "agent/launch/memory_opener.h"
 #include "agent/launch/save_trigger.h"
 #include "agent/launch/witness.h"
@@ -85,6 +86,12 @@ class Supervisor {
     sigfillset(&all_);
     sigprocmask(SIG_BLOCK, &all_, &callers_mask_);
     callers_sigchld_ = std::signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&ending_signals_);
+    for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT}) {
+      struct sigaction action {};
+      if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(&ending_signals_, signal);
+    }
     prctl(PR_SET_CHILD_SUBREAPER, 1);  // orphans stay in the watched tree
   }
   Supervisor(const Supervisor&) = delete;
@@ -114,28 +121,76 @@ class Supervisor {
     });
     close(memory_ends.second.release());
     if (watcher_.pid == 0) log::warning("cannot start the watcher; the command runs unwatched");
-    if (watcher_.pid != 0) receive_message<bool>(watcher_.socket, kStartMs);
-    sigpending(&pending_at_start_);
-    const DeathLink command_link;
-    if (auto started = start(command, with.before_exec, command_link); !started)
-      return tl::unexpected(started.error());
-    serve_process_memory(std::move(memory_ends.first));
-    close_commands_descriptors(inherited);
-    send_message(watcher_.socket, job_);
-    send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::started, job_});
-
-    const Ending ending = wait_for_command();
-    command_link.disarm();
-    group_link_.disarm();
-    kill_helper(witness_);
-    if (watcher_.pid != 0 && send_message(watcher_.socket, ending)) {
-      while (receive_message<bool>(watcher_.socket, kSummaryMs)) {
+    if (watcher_.pid != 0) receive_message<Sequel>(watcher_.socket, kStartMs);
+    auto ending = run_once(command, with.before_exec, [&] {
+      serve_process_memory(std::move(memory_ends.first));
+      if (with.most_restarts == 0) close_commands_descriptors(inherited);
+    });
+    if (!ending) return ending;
+    for (int restarts = 0; is_to_restart(*ending, restarts < with.most_restarts);) {
+      if (!wait_for_leftovers(*ending)) break;
+      const auto next = run_once(command, with.before_exec, [&] {
+        if (++restarts == with.most_restarts) close_commands_descriptors(inherited);
+      });
+      if (!next) {
+        log::warning(next.error().line());
+        break;
       }
+      ending = next;
     }
+    kill_helper(witness_);
+    // The watcher closes its end once it has written the summary.
+    if (watcher_.pid != 0 && send_message(watcher_.socket, pid_t{0}))
+      has_message(watcher_.socket, kSummaryMs);
     return ending;
   }
 
  private:
+  Result<Ending> run_once(std::span<const std::string> command,
+                          const std::function<void()>& before_exec,
+                          const std::function<void()>& after_start) {
+    sigpending(&pending_at_start_);
+    const DeathLink command_link;
+    if (auto started = start(command, before_exec, command_link); !started)
+      return tl::unexpected(started.error());
+    after_start();
+    send_message(watcher_.socket, job_);
+    send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::started, job_});
+    Ending ending = wait_for_command();
+    command_link.disarm();
+    group_link_.disarm();
+    send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::started, job_ = 0});
+    sigset_t waiting;
+    sigpending(&waiting);
+    sigandset(&waiting, &waiting, &ending_signals_);
+    ending.interrupted = interrupted_ || sigisemptyset(&waiting) == 0;
+    return ending;
+  }
+
+  // Without a watcher, the exit status alone decides.
+  bool is_to_restart(Ending& ending, bool may_restart) {
+    std::optional<Sequel> sequel;
+    if (watcher_.pid != 0 && send_message(watcher_.socket, ending)) sequel = Sequel::start;
+    while (sequel == Sequel::start) sequel = receive_message<Sequel>(watcher_.socket, kSummaryMs);
+    if (!sequel) {
+      kill_helper(watcher_);
+      return may_restart && ending.status == kRestartStatus && !ending.interrupted;
+    }
+    if (*sequel != Sequel::exit) ending = {.pid = ending.pid, .status = kRestartStatus};
+    return *sequel == Sequel::restart;
+  }
+
+  // False if a signal ends the job meanwhile, which `ending` then says.
+  bool wait_for_leftovers(Ending& ending) {
+    for (Leftovers left({witness_.pid, watcher_.pid});;) {
+      reap();
+      const bool gone = left.have_gone();
+      const int signal = sigtimedwait(&ending_signals_, nullptr, gone ? &kNoWait : &kTerminalPoll);
+      if (signal > 0) ending = {.pid = ending.pid, .status = 128 + signal, .signal = signal};
+      if (signal > 0 || gone) return signal <= 0;
+    }
+  }
+
   // Returns after the exec. Error::code is its errno if that failed.
   Result<> start(std::span<const std::string> command, const std::function<void()>& before_exec,
                  const DeathLink& command_link) {
@@ -207,6 +262,7 @@ class Supervisor {
     const bool before_command = sigismember(&pending_at_start_, signal) != 0;
     sigdelset(&pending_at_start_, signal);
     if (is_own || sender == job_) return;
+    interrupted_ = interrupted_ || sigismember(&ending_signals_, signal) != 0;
     if (is_terminal_stop(signal) && info.si_code == SI_KERNEL && control.take_terminal_back())
       return;
     if (signal == SIGCONT && control.pass_terminal_on()) return;
@@ -241,6 +297,8 @@ class Supervisor {
   }
 
   sigset_t all_{};
+  sigset_t ending_signals_{};  // that ask a job to end, unless the caller ignores them
+  bool interrupted_ = false;   // by one of them
   sigset_t callers_mask_{};
   sigset_t pending_at_start_{};  // signals that arrived before the command existed
   void (*callers_sigchld_)(int) = nullptr;
@@ -255,8 +313,16 @@ class Supervisor {
 
 int32_t SupervisorLink::start_command() const {
   close_commands_descriptors(inherited_);
-  send_message(socket_, true);
+  answer(Sequel::start);
+  return next_command();
+}
+
+int32_t SupervisorLink::next_command() const {
   return receive_message<pid_t>(socket_).value_or(0);
+}
+
+void SupervisorLink::answer(Sequel sequel) const {
+  send_message(socket_, sequel);
 }
 
 Fd SupervisorLink::open_memory(int32_t pid) const {

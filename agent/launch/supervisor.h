@@ -14,6 +14,14 @@
 
 namespace oomcast {
 
+// What the watcher tells the supervisor to do.
+enum class Sequel : uint8_t {
+  start,  // before its first start: the watcher is ready
+  exit,
+  exit_for_restart,  // with kRestartStatus, whatever the command's own status
+  restart
+};
+
 // The watcher's end of its socket to the supervisor.
 class SupervisorLink {
  public:
@@ -29,11 +37,15 @@ class SupervisorLink {
   // That is 0 if it has not.
   int32_t start_command() const;
 
-  // Readable once the command has ended or the supervisor has gone.
+  // Readable once the command has ended or has been started again, or the supervisor has gone.
   [[nodiscard]] int fd() const { return socket_.get(); }
 
-  // Empty if the supervisor has gone.
+  // Empty if the supervisor has gone. Each one must be answered.
   [[nodiscard]] std::optional<Ending> ending() const;
+  void answer(Sequel sequel) const;
+
+  // After an answer that restarts it, the command's new PID, or 0 if it has not been started.
+  [[nodiscard]] int32_t next_command() const;
 
   // /proc/PID/mem of one of the job's processes. Invalid on failure, with errno set.
   [[nodiscard]] Fd open_memory(int32_t pid) const;
@@ -50,6 +62,7 @@ class SupervisorLink {
 struct Supervision {
   std::function<void(const SupervisorLink&)> watch;  // runs in the watcher
   std::function<void()> before_exec;                 // runs in the command's process
+  int most_restarts = 0;
 };
 
 // Becomes the command. It returns only if that fails.

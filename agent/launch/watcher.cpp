@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "agent/analysis/track/measure.h"
-#include "agent/launch/job_status.h"
 #include "agent/launch/loading_room.h"
 #include "agent/launch/output_names.h"
+#include "agent/launch/rescuer.h"
 #include "agent/launch/step_share.h"
 #include "agent/monitor/census_schedule.h"
 #include "agent/monitor/live_source.h"
@@ -76,16 +76,38 @@ class OptionalOutput {
   log::Recurring problems_;
 };
 
-// Samples until the command has ended and its kills are known. `last` is true during the final
-// samples. The result is empty if the command never started.
-std::optional<Ending> follow_command(Monitor& monitor, LiveSource& source,
-                                     const SupervisorLink& link, bool& last) {
-  constexpr std::chrono::milliseconds kPause(100);
-  const int32_t command = link.start_command();
+// Answers the supervisor, and returns the command's new PID, or 0 if it is not started again.
+int32_t restart(Monitor& monitor, const SupervisorLink& link, Rescuer& rescuer,
+                const CommandJob& job, Ending& ending) {
+  if (!rescuer.has_stopped_for_restart(ending)) {
+    link.answer(Sequel::exit);
+    return 0;
+  }
+  std::tie(ending.status, ending.signal) = std::pair(kRestartStatus, 0);
   monitor.step();
-  source.stop_on(link.fd());
+  const bool agrees = rescuer.agrees_to_restart(ending, job.rescues());
+  link.answer(agrees ? Sequel::restart : Sequel::exit_for_restart);
+  if (!agrees) return 0;
   monitor.run();
-  auto ending = link.ending();
+  const int32_t command = link.next_command();
+  rescuer.note_restart(command != 0 ? "" : "it was told to end, or could not be started");
+  return command;
+}
+
+// Samples until the command has ended for good and its kills are known. `last` is true during the
+// final samples. The result is empty if the command never started.
+std::optional<Ending> follow_command(Monitor& monitor, LiveSource& source,
+                                     const SupervisorLink& link, Rescuer& rescuer,
+                                     const CommandJob& job, bool& last) {
+  constexpr std::chrono::milliseconds kPause(100);
+  int32_t command = link.start_command();
+  source.stop_on(link.fd());
+  std::optional<Ending> ending;
+  do {
+    monitor.step();
+    monitor.run();
+    ending = link.ending();
+  } while (ending && (command = restart(monitor, link, rescuer, job, *ending)) != 0);
   if (!ending && command != 0) {  // the supervisor was killed, and so the command is
     ending = {.pid = command, .status = 128 + SIGKILL, .signal = SIGKILL};
     std::this_thread::sleep_for(kPause);
@@ -119,13 +141,7 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
 
   bool last = false;
   const CommandJob& job = monitor.analyzer().follow_command();
-  RescueLog rescues(status_fd);
-  SaveTrigger save(options.save, rescues);
-  const auto summary_at = [&](const std::optional<Ending>& ending) {
-    JobSummary result = job.summary(ending);
-    result.rescues = rescues.rescues();
-    return result;
-  };
+  Rescuer rescuer(status_fd, options.interval, options.save, options.restarts);
   MessagePlanner planner(true);
   if (options.memory_limit > 0 && !enforced)
     monitor.add_decorator(advisory_limit(cgroup, options.memory_limit));
@@ -139,41 +155,43 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
                                  return step.speaks() || step.is_own(process.sample);
                                }});
   censuses.attach_to(monitor);
-  JobStatusWriter status(status_fd, options.interval, options.save.before);
   bool is_outdated = true;  // the summary file, which may at first be an earlier job's
+  monitor.add_decorator([&](Snapshot& snapshot) {
+    rescuer.add_to(snapshot);
+    is_outdated = is_outdated || !snapshot.rescues.empty();
+  });
   monitor.add_sink([&](const NodeState& state) {
-    is_outdated = rescues.read_reports() || is_outdated;
-    if (last) return;
-    if (status.write(state)) rescues.note_request();
-    save.consider(state, step.own_among(state.processes), step.speaks());
+    if (!last) rescuer.consider(state, step);
   });
   std::optional<Notifier> notifier;
   NoticePlanner notices(short_host_name(), true);
   if (!options.webhook.empty()) {
     monitor.add_sink([&, &webhook = notifier.emplace(options.webhook, options.webhook_client)](
                          const NodeState& state) {
-      if (const auto planned = notices.plan(state); step.speaks()) webhook.send(planned);
+      if (const auto planned = notices.plan(state, rescuer.replaces_workers()); step.speaks())
+        webhook.send(planned);
     });
   }
   monitor.add_sink([&](const NodeState& state) {
-    const auto messages = planner.plan(state);
+    const auto messages = planner.plan(state, rescuer.replaces_workers());
     for (const Message& message : messages) {
       if (!options.quiet && step.speaks() && (message.urgent || !last))
         log::write_rows(message.headline, message.rows);
     }
     // A group kill would end this process before it could write the final summary.
     if ((std::exchange(is_outdated, false) || !messages.empty()) && summary.is_rewritable())
-      summary.write(summary_json(summary_at(std::nullopt)) + "\n");
+      summary.write(summary_json(job.summary(std::nullopt)) + "\n");
   });
 
   monitor.step();
-  JobSummary result = summary_at(follow_command(monitor, source, link, last));
+  JobSummary result = job.summary(follow_command(monitor, source, link, rescuer, job, last));
   // Inside a pod, only the environment shows that it is one.
   if (std::getenv("KUBERNETES_SERVICE_HOST") != nullptr) result.workload.in.pod = short_host_name();
   result.survivors = step.own_among(result.state.processes);
   if (enforced) result.survivors_cgroup = cgroup;
   const bool prints = step.leave(!result.ending || result.ending->status != 0, result.kills.size());
   summary.write(summary_json(result) + "\n");
+  if (notifier && prints) notifier->send(notices.plan_end(result));
   if (stacks) folded.write(folded_stacks(stacks->fullest()));
   if (!options.quiet && prints)
     std::ignore = write_all(STDERR_FILENO, "\n" + summary_text(result, short_host_name()));

@@ -16,6 +16,7 @@ struct RunOptions {
   std::chrono::nanoseconds interval = std::chrono::seconds(1);
   SourceChoice source = SourceChoice::best;
   SaveOptions save;
+  std::optional<int> restarts;
   bool quiet = false;
   bool stacks = false;
   std::string folded;

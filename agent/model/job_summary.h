@@ -11,6 +11,7 @@ struct Ending {
   int status = 0;  // as a shell gives it
   int signal = 0;
   int64_t max_rss = 0;  // the kernel's figure: the largest of any one process that was waited for
+  bool interrupted = false;  // `run` was sent a signal that asks a job to end
 };
 
 // What a running job is told about itself.
@@ -19,28 +20,10 @@ struct JobStatus {
   int64_t save_requests = 0;
   std::optional<int64_t> room;  // what is left under the tightest memory limit that is enforced
   double expires = 0;           // in seconds of CLOCK_MONOTONIC
+  bool is_last_save = false;
+  bool replaces_workers = false;   // that is expected to prevent the kill
+  double workers_outdated_at = 0;  // those that were started before this time are to be replaced
 };
-
-// A save that oomcast asked for, and what became of it.
-struct Rescue {
-  enum class State : uint8_t {
-    unanswered,  // nothing in the job took the request
-    told,        // the job took it, and has not said whether it saved
-    begun,
-    saved,
-    failed,  // or was not begun, because it could not fit
-    last = failed
-  };
-
-  State state = State::unanswered;
-  double seconds = 0;  // since the job began
-  std::optional<int64_t> step;
-  std::string path;
-  std::string detail;  // how the job was told, or why the save failed
-};
-constexpr std::string_view name_of(Rescue::State state) {
-  return nth(state, "unanswered", "told", "begun", "saved", "failed");
-}
 
 // One of several trainings that the command ran one after another.
 struct JobRun {
@@ -70,7 +53,7 @@ struct JobSummary : JobRecord {
   std::vector<JobRun> runs;             // empty unless there were several
   std::vector<ProcessState> survivors;  // that outlive the command
   std::string survivors_cgroup;  // which still limits them; empty if it was not made for them
-  std::vector<Rescue> rescues;
+  Rescues rescues;
   std::optional<Blame> blame;  // at the last kill, else at its fullest
 };
 

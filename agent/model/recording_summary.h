@@ -90,6 +90,7 @@ struct DomainSummary {
   std::optional<double> peak_rss;  // summed
   double warned_seconds = 0;
   double thrashing_seconds = 0;
+  Rescues rescues;  // of the command that was recorded
 };
 
 // One node of a job that ran on several.

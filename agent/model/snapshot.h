@@ -15,6 +15,7 @@
 #include "agent/model/census.h"
 #include "agent/model/cgroup_ids.h"
 #include "agent/model/domain_kinds.h"
+#include "agent/model/rescue.h"
 
 namespace oomcast {
 
@@ -233,7 +234,8 @@ struct Snapshot {
   std::vector<Census> censuses;  // those that have finished since the last snapshot
   std::map<std::string, SlurmJob> slurm_jobs;     // by ProcessFacts::hpc_job
   std::map<std::string, std::string> pod_owners;  // "Job/bert", by "namespace/pod"
-  CgroupIdTable cgroup_ids;  // derived from the paths above by the Monitor, and never stored
+  std::vector<Rescue> rescues;  // under `oomcast run`: the reports since the last snapshot
+  CgroupIdTable cgroup_ids;     // derived from the paths above by the Monitor, and never stored
 };
 
 // Whether cgroup `path` is `ancestor` or lies below it. One outside our namespace starts with

@@ -34,7 +34,8 @@ struct NodeState {
   std::map<Workload, WorkloadState> workloads;
   std::vector<KillReport> new_reports;  // a group kill's report comes again if it gains victims
   std::optional<Blame> new_blame;       // the snapshot's, with start-up set apart
-  CgroupIdTable cgroup_ids;             // the snapshot's
+  std::vector<RescueNews> new_rescues;
+  CgroupIdTable cgroup_ids;  // the snapshot's
 };
 
 }  // namespace oomcast

@@ -23,13 +23,14 @@ constexpr double kLongestWaitSeconds = 300;
 
 }  // namespace
 
-// A kill takes the place of an alarm when there is no room for both.
+// A kill or the job's end takes the place of a lesser notice when there is no room for both.
 void Notifier::keep(const Message& notice) {
   if (waiting_.size() == kMostInOnePost) {
     ++left_out_;
-    const auto alarm = std::ranges::find(waiting_, Message::Kind::alarm, &Message::kind);
-    if (notice.kind != Message::Kind::kill || alarm == waiting_.end()) return;
-    waiting_.erase(alarm);
+    const auto is_lesser = [](const Message& one) { return one.kind < Message::Kind::kill; };
+    const auto lesser = std::ranges::find_if(waiting_, is_lesser);
+    if (is_lesser(notice) || lesser == waiting_.end()) return;
+    waiting_.erase(lesser);
   }
   waiting_.push_back(notice);
 }

@@ -112,11 +112,9 @@ Json kill_json(const TimedKill& kill, bool with_history) {
 }
 
 Json verdict_json(const Verdict& verdict) {
-  return {{"place", printable(verdict.place)},
-          {"headline", printable(verdict.headline)},
-          {"summary", printable(verdict.summary)},
-          {"evidence", printable(verdict.evidence)},
-          {"remedy", printable(verdict.remedy)}};
+  return {{"place", printable(verdict.place)},     {"headline", printable(verdict.headline)},
+          {"summary", printable(verdict.summary)}, {"evidence", printable(verdict.evidence)},
+          {"remedy", printable(verdict.remedy)},   {"rescues", printable(verdict.rescues)}};
 }
 
 Json holder_json(const Holder& holder) {

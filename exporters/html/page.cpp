@@ -45,13 +45,11 @@ std::string page_html(const Contents& contents, std::string_view version) {
   const Verdict verdict = verdict_on(contents);
   std::string notes;
   for (const std::string& note : contents.notes) notes += note + " ";
-  const std::map<std::string_view, std::string> values{{"headline", as_html(verdict.headline)},
-                                                       {"summary", as_html(verdict.summary)},
-                                                       {"remedy", as_html(verdict.remedy)},
-                                                       {"evidence", as_html(verdict.evidence)},
-                                                       {"notes", as_html(notes)},
-                                                       {"version", as_html(version)},
-                                                       {"data", as_script(page_data(contents))}};
+  const std::map<std::string_view, std::string> values{
+      {"headline", as_html(verdict.headline)}, {"summary", as_html(verdict.summary)},
+      {"remedy", as_html(verdict.remedy)},     {"rescues", as_html(verdict.rescues)},
+      {"evidence", as_html(verdict.evidence)}, {"notes", as_html(notes)},
+      {"version", as_html(version)},           {"data", as_script(page_data(contents))}};
 
   // One pass, so that a value which looks like a placeholder is not replaced.
   constexpr std::string_view kOpen = "{{oomcast.";

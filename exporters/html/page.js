@@ -49,9 +49,10 @@ function tiles(domain) {
     domain.workersThatFit != null && tile("Workers that fit", String(domain.workersThatFit), "for each rank"));
 }
 
-function advice({ remedy, evidence }) {
+function advice({ remedy, rescues, evidence }) {
   return el("div.advice",
     remedy && el("div.remedy", el("h2", "What to do"), el("p", joinUnits(remedy))),
+    rescues && el("div.rescues", el("h2", "What was done"), el("p", joinUnits(rescues))),
     evidence && el("div.evidence", el("h2", "Evidence"), el("p", joinUnits(evidence))));
 }
 

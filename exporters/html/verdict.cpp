@@ -1,6 +1,6 @@
 #include "exporters/html/verdict.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 
@@ -8,6 +8,7 @@
 #include "exporters/text/causes.h"
 #include "exporters/text/curve.h"
 #include "exporters/text/names.h"
+#include "exporters/text/rescues.h"
 
 namespace oomcast::report {
 namespace {
@@ -121,6 +122,9 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
     verdict.headline = subject + " was stuck at its memory limit" + cause;
     verdict.summary = fmt::format("It was stuck for {} in all, and nothing was killed. {}",
                                   format_duration(summary.thrashing_seconds), peak);
+  } else if (summary.outcome == Outcome::growing && summary.rescues.kept_job_alive()) {
+    verdict.headline = subject + " kept growing, and had to be rescued" + cause;
+    verdict.summary = "Left alone, it would have run out of memory. " + peak;
   } else if (summary.outcome == Outcome::growing) {
     verdict.headline = subject + " kept growing" + cause;
     verdict.summary = fmt::format("When last seen, it grew by {}. {}",
@@ -145,6 +149,15 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
   if (sample.advisory) verdict.summary += " Nothing enforced this limit.";
 }
 
+std::string rescues_text(const Rescues& rescues) {
+  std::vector<std::string> lines = rescue_lines(rescues);
+  const std::vector<std::string> saves = save_lines(rescues, false);
+  if (!saves.empty()) lines.push_back(fmt::format("saved: {}", fmt::join(saves, "; ")));
+  for (std::string& line : lines)
+    line = static_cast<char>(std::toupper(line[0])) + line.substr(1) + ".";
+  return fmt::format("{}", fmt::join(lines, " "));
+}
+
 }  // namespace
 
 Verdict verdict_on(const DomainSummary& summary) {
@@ -159,6 +172,7 @@ Verdict verdict_on(const DomainSummary& summary) {
     if (summary.job_only) verdict.place = "the job's processes in " + verdict.place;
   }
   if (!summary.kills.empty()) word_kill(summary, verdict);
+  verdict.rescues = rescues_text(summary.rescues);
   if (!summary.node.empty()) verdict.place = summary.node + ": " + verdict.place;
   return verdict;
 }

@@ -14,6 +14,7 @@ struct Verdict {
   std::string summary;
   std::string evidence;
   std::string remedy;
+  std::string rescues;
 };
 
 Verdict verdict_on(const DomainSummary& summary);

@@ -336,13 +336,20 @@ void fields(auto& io, const JobRun& from) {
 }
 
 void fields(auto& io, const Rescue& from) {
-  io("kind", std::string_view("save"));
+  io("kind", from.kind);
   io("seconds", from.seconds);
-  io("done", only_if(from.state != Rescue::State::told, from.state == Rescue::State::saved));
+  io("done",
+     only_if(from.kind != Rescue::Kind::save || from.state != Rescue::State::told, from.is_done()));
+  io("cost_seconds", from.cost);
   io("path", unless_empty(from.path));
   io("step", from.step);
   io("state", from.state);
   io("detail", unless_empty(from.detail));
+}
+
+void fields(auto& io, const Rescues::Total& from) {
+  io("count", from.count);
+  io("cost_seconds", from.cost);
 }
 
 void fields(auto& io, const JobSummary& from) {
@@ -368,7 +375,12 @@ void fields(auto& io, const JobSummary& from) {
     run("filled_by_others", from.crowded);
     run("left_running", survivors);
     run("runs", from.runs);
-    run("rescues", from.rescues);
+    run("rescues", from.rescues.latest);
+    run.object("rescue_totals", [&](auto& totals) {
+      totals("save", from.rescues.of(Rescue::Kind::save));
+      totals("workers", from.rescues.of(Rescue::Kind::workers));
+      totals("restart", from.rescues.of(Rescue::Kind::restart));
+    });
   });
   if (from.blame) fields(io, *from.blame);
 }
@@ -386,6 +398,9 @@ void fields(auto& io, const JobStatus& from) {
   io("headroom_bytes", sample.headroom());
   io("cause", from.domain.diagnosis.cause);
   io("room_bytes", from.room);
+  io("is_last_save", from.is_last_save);
+  io("replaces_workers", from.replaces_workers);
+  io("workers_outdated_at", from.workers_outdated_at);
 }
 
 void fields(auto& io, const JobRecord& from) {

@@ -18,6 +18,7 @@
 #include "exporters/text/job_records.h"
 #include "exporters/text/messages.h"
 #include "exporters/text/names.h"
+#include "exporters/text/rescues.h"
 
 namespace oomcast {
 namespace {
@@ -54,6 +55,7 @@ std::string verdict_text(const JobSummary& job) {
 std::string forecast_text(const JobSummary& job) {
   if (job.verdict != JobVerdict::growing || !job.main || overran_stated_limit(job)) return "";
   const std::string place = short_name(job.main->sample);
+  if (job.rescues.kept_job_alive()) return "left alone, it would have run out of " + place;
   if (job.main->thrashing) return "it was stuck at " + place;
   if (job.main->forecast.until_job_ends) return "it fits until the job ends, under " + place;
   const auto& kill = job.main->forecast.kill;
@@ -179,6 +181,7 @@ std::string run_text(const JobRun& run) {
 
 // Of too many runs, the healthy ones are left out first.
 std::vector<std::string> run_lines(const JobSummary& job) {
+  if (std::ssize(job.runs) <= job.rescues.of(Rescue::Kind::restart).count + 1) return {};
   const auto healthy = std::ranges::count(job.runs, JobVerdict::healthy, &JobRun::verdict);
   const size_t troubled = job.runs.size() - static_cast<size_t>(healthy);
   size_t room_for_healthy = kMostRuns - std::min(troubled, kMostRuns);
@@ -235,44 +238,6 @@ std::vector<std::string> survivor_lines(const JobSummary& job) {
   return lines;
 }
 
-std::string rescue_text(const Rescue& rescue) {
-  const std::string when = (rescue.step ? fmt::format("at step {}, ", *rescue.step) : "") +
-                           "after " + format_duration(rescue.seconds);
-  switch (rescue.state) {
-    case Rescue::State::unanswered:
-      return "a save was asked for " + when + ", and nothing in the job answered";
-    case Rescue::State::told:
-      return fmt::format("{} {}, and the job has not said whether it saved", rescue.detail, when);
-    case Rescue::State::begun:
-      return "a save was begun " + when + ", and did not finish";
-    case Rescue::State::failed:
-      return "no save was made " + when + ", because " +
-             (rescue.detail.empty() ? "it failed on another node" : rescue.detail);
-    case Rescue::State::saved:
-      break;
-  }
-  return rescue.path + ", " + when;
-}
-
-// The newest whole checkpoint, and then the last try if that was a later one.
-std::vector<std::string> rescue_lines(const JobSummary& job) {
-  if (job.rescues.empty()) return {job.kills.empty() ? "" : "nothing: no save was asked for"};
-  const auto last = job.rescues.rbegin();
-  if (job.kills.empty() && std::ranges::all_of(job.rescues, [](auto& one) {
-        return one.state == Rescue::State::unanswered;
-      }))
-    return {};
-  const auto find = [&](Rescue::State state) {
-    return std::ranges::find(last, job.rescues.rend(), state, &Rescue::state);
-  };
-  const auto saved = find(Rescue::State::saved);
-  if (saved == last) return {rescue_text(*last)};
-  if (saved != job.rescues.rend()) return {rescue_text(*saved), "later, " + rescue_text(*last)};
-  const auto told = find(Rescue::State::told);
-  return {told != job.rescues.rend() ? "not known: " + rescue_text(*told)
-                                     : "nothing: " + rescue_text(*last)};
-}
-
 }  // namespace
 
 std::string crowding_sentence(const DomainState& crowded) {
@@ -291,6 +256,13 @@ std::string crowding_sentence(const DomainState& crowded) {
   return text + (kill ? ", with " + format_duration(kill->seconds) + " left when last seen." : ".");
 }
 
+std::string closing_text(const JobSummary& job) {
+  const std::string text = fmt::format("{}; the command {}: {}.", verdict_text(job), outcome(job),
+                                       fmt::join(rescue_lines(job.rescues), "; "));
+  const bool is_explained = job.main && job.verdict != JobVerdict::healthy;
+  return is_explained ? text + " " + explanation(job.main->diagnosis) : text;
+}
+
 std::string summary_text(const JobSummary& job, std::string_view host) {
   std::string text = wrapped("",
                              printable(fmt::format("oomcast summary on {}: {}; the command {}",
@@ -302,7 +274,8 @@ std::string summary_text(const JobSummary& job, std::string_view host) {
     }
   };
   row("Kill", kill_lines(job));
-  row("Saved", rescue_lines(job));
+  row("Rescues", rescue_lines(job.rescues));
+  row("Saved", save_lines(job.rescues, !job.kills.empty()));
   row("Forecast", {forecast_text(job)});
   row("Runs", run_lines(job));
   row("Peak memory", {peak(job)});

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <utility>
 
 #include "agent/base/text.h"
@@ -11,6 +12,7 @@
 #include "exporters/text/causes.h"
 #include "exporters/text/holders.h"
 #include "exporters/text/names.h"
+#include "exporters/text/rescues.h"
 
 namespace oomcast {
 namespace {
@@ -56,7 +58,7 @@ std::string end_of_alarm(const DomainState& domain, const std::string& place) {
               : "It is not yet known whether the job fits.");
 }
 
-Message message_of(const DomainState& domain, const std::string& place) {
+Message message_of(const DomainState& domain, const std::string& place, bool replaces_workers) {
   Message message{.json = news_json(domain)};
   if (domain.news == News::ended || domain.news == News::all_clear) {
     message.text = message.headline = end_of_alarm(domain, place);
@@ -70,6 +72,10 @@ Message message_of(const DomainState& domain, const std::string& place) {
     message.kind = Message::Kind::alarm;
     message.text += " " + explanation(domain.diagnosis);
     message.rows = rows_of_alarm(domain);
+    if (replaces_workers) {
+      message.rows.push_back({"Next:", "The DataLoader will replace its workers before then."});
+      message.text += " " + message.rows.back().text;
+    }
   }
   return message;
 }
@@ -115,7 +121,7 @@ std::string describe_kill(const KillReport& report, const ProcessState& victim,
                      forecast);
 }
 
-std::vector<Message> MessagePlanner::plan(const NodeState& state) {
+std::vector<Message> MessagePlanner::plan(const NodeState& state, bool replaces_workers) {
   std::vector<Message> messages;
   for (const KillReport& report : state.new_reports) {
     if (std::exchange(last_report_, report.id) != report.id) victims_reported_ = 0;
@@ -136,11 +142,22 @@ std::vector<Message> MessagePlanner::plan(const NodeState& state) {
   }
   for (const DomainState& domain : state.domains) {
     if (domain.news == News::none || (one_job_ && domain.at_risk.empty())) continue;
+    if (replaces_workers && domain.news != News::alarm && domain.news != News::stuck) continue;
     const std::string workload = workload_name(common_to(domain));
     messages.push_back(message_of(
-        domain, one_job_
-                    ? short_name(domain.sample)
-                    : long_name(domain.sample) + (workload.empty() ? "" : " (" + workload + ")")));
+        domain,
+        one_job_ ? short_name(domain.sample)
+                 : long_name(domain.sample) + (workload.empty() ? "" : " (" + workload + ")"),
+        replaces_workers));
+  }
+  for (const RescueNews& news : state.new_rescues) {
+    // Workers can be replaced all night, so that is told ever more rarely.
+    if (news.rescue.kind == Rescue::Kind::workers && news.rescue.is_done() &&
+        !std::has_single_bit(static_cast<uint64_t>(news.count)))
+      continue;
+    const std::string text = news_text(news);
+    messages.push_back(
+        {.urgent = true, .text = text, .kind = Message::Kind::rescue, .headline = text});
   }
   for (Message& message : messages) message.text = printable(message.text);
   return messages;

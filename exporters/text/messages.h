@@ -12,8 +12,8 @@ namespace oomcast {
 struct Message {
   bool urgent = false;
   std::string text;  // on one line; printable
-  // A reminder of an alarm, or its end, is an `update`.
-  enum class Kind : uint8_t { update, alarm, kill } kind = Kind::update;
+  // A reminder of an alarm, or its end, is an `update`. `end` is that of a job.
+  enum class Kind : uint8_t { update, alarm, rescue, kill, end } kind = Kind::update;
   std::string headline;  // these two are the same message, to be read at a glance
   std::vector<log::Row> rows;
   std::string json = "{}";  // what it is about
@@ -30,7 +30,8 @@ class MessagePlanner {
   // `one_job`: the reader knows whose job it is, and hears only of what puts it at risk.
   explicit MessagePlanner(bool one_job = false) : one_job_(one_job) {}
 
-  std::vector<Message> plan(const NodeState& state);
+  // `replaces_workers`: the job will prevent the kill by itself.
+  std::vector<Message> plan(const NodeState& state, bool replaces_workers = false);
 
  private:
   bool one_job_;

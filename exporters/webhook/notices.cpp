@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/base/text.h"
+#include "exporters/text/job_summary.h"
 #include "exporters/text/names.h"
 
 namespace oomcast {
@@ -31,10 +32,10 @@ std::string as_plain_text(std::string_view text) {
 
 }  // namespace
 
-std::vector<Message> NoticePlanner::plan(const NodeState& state) {
+std::vector<Message> NoticePlanner::plan(const NodeState& state, bool replaces_workers) {
   if (one_job_ && !state.processes.empty())
     job_ = workload_name(state.processes.back().identity.workload) + " ";
-  std::vector<Message> notices = planner_.plan(state);
+  std::vector<Message> notices = planner_.plan(state, replaces_workers);
   std::erase_if(notices, [](const Message& one) { return one.kind == Message::Kind::update; });
   // A report that has gained victims comes again, first, and has no notice.
   auto report =
@@ -44,9 +45,18 @@ std::vector<Message> NoticePlanner::plan(const NodeState& state) {
     if (notice.kind == Message::Kind::kill) {
       if (const auto& domain = (report++)->domain) cause = ". " + explanation(domain->diagnosis);
     }
-    notice.text = printable(fmt::format("oomcast, {}on {}: {}{}", job_, host_, notice.text, cause));
+    notice.text = signed_text(notice.text + cause);
   }
   return notices;
+}
+
+std::vector<Message> NoticePlanner::plan_end(const JobSummary& job) const {
+  if (!job.rescues.kept_job_alive()) return {};
+  return {{.text = signed_text(closing_text(job)), .kind = Message::Kind::end}};
+}
+
+std::string NoticePlanner::signed_text(const std::string& text) const {
+  return printable(fmt::format("oomcast, {}on {}: {}", job_, host_, text));
 }
 
 // Slack shows the blocks, in which nothing is ever linked. Other servers show the text.

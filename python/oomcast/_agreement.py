@@ -17,6 +17,13 @@ class Ranks:
         self.is_first_on_node = is_first_on_node
         self._device = device
 
+    def firsts(self, value: Any) -> Any:
+        """The value that the first rank has passed."""
+        values = [value]
+        if self.count > 1:
+            torch.distributed.broadcast_object_list(values, device=self._device)
+        return values[0]
+
     def maximum(self, values: list[float]) -> list[float]:
         """The trainer's own device is the one that its process group surely has a backend for."""
         if self.count == 1:

@@ -29,15 +29,16 @@ class TrainerSaver:
     under save_strategy="best", and writes in place, where a kill leaves a folder that it then
     fails to resume from."""
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, last_rescue: str) -> None:
+        """The next save removes `last_rescue`."""
         self._trainer = trainer
         self._path = self._partial = ""
-        self._last_rescue = ""  # which the next one replaces
+        self._last_rescue = last_rescue
 
-    def note_trainers_save(self) -> None:
-        """A checkpoint that the Trainer has made too is the user's to keep."""
-        if self._last_rescue.endswith(f"checkpoint-{self._trainer.state.global_step}"):
-            self._last_rescue = ""
+    def destination(self) -> str:
+        """Of a checkpoint of the present step."""
+        folder = os.path.realpath(self._trainer._get_output_dir(trial=self._trainer._trial))
+        return os.path.join(folder, f"checkpoint-{self._trainer.state.global_step}")
 
     def need(self) -> int:
         trainer = self._trainer
@@ -59,10 +60,8 @@ class TrainerSaver:
         return copies + (size if checkpoints.is_in_memory(trainer.args.output_dir) else 0)
 
     def prepare(self) -> str:
-        trainer = self._trainer
-        folder = os.path.realpath(trainer._get_output_dir(trial=trainer._trial))
-        self._path = os.path.join(folder, f"checkpoint-{trainer.state.global_step}")
-        self._partial = os.path.join(folder, checkpoints.PARTIAL)
+        self._path = self.destination()
+        self._partial = os.path.join(os.path.dirname(self._path), checkpoints.PARTIAL)
         checkpoints.check_replaceable(self._path)
         self.finish(False)
         return self._path
@@ -97,7 +96,7 @@ class TrainerSaver:
         trainer = self._trainer
         if trainer.is_local_process_zero() and self._partial:
             checkpoints.remove(self._partial)
-            if is_saved and self._last_rescue:
+            if is_saved and self._last_rescue not in ("", self._path):
                 checkpoints.remove(self._last_rescue)
         if not is_saved:
             return
@@ -106,4 +105,4 @@ class TrainerSaver:
         try:
             trainer.callback_handler.on_save(trainer.args, trainer.state, trainer.control)
         finally:
-            trainer.control.should_save, self._last_rescue = should_save, self._path
+            trainer.control.should_save = should_save

@@ -94,15 +94,20 @@ class LightningSaver:
             return copies + _UPLOAD_BUFFERS
         return copies + (size if checkpoints.is_in_memory(self._given) else 0)
 
-    def prepare(self) -> str:
+    def destination(self) -> str:
         path = self._given.replace("file://", "", 1)
+        if self._has_own_plugin() or _is_remote(path):
+            return path
+        if os.path.isdir(path) and not checkpoints.is_checkpoint_folder(path):
+            path = os.path.join(path, _NAME)
+        return os.path.realpath(path)
+
+    def prepare(self) -> str:
+        path = self.destination()
         if self._has_own_plugin():
             self._path = self._partial = path
             return path
         if not _is_remote(path):
-            if os.path.isdir(path) and not checkpoints.is_checkpoint_folder(path):
-                path = os.path.join(path, _NAME)
-            path = os.path.realpath(path)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             checkpoints.check_replaceable(path)
         self._path, self._partial = path, path + checkpoints.PARTIAL

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 
 from oomcast._run import Status, report
@@ -21,12 +22,19 @@ def say(text: str) -> None:
         print(f"\noomcast: {text}\n", end="", file=sys.stderr, flush=True)
 
 
+@functools.lru_cache(maxsize=64)
+def say_once(text: str) -> None:
+    say(text)
+
+
 def fits(now: Status | None, need: float) -> bool:
     return now is None or now.room_bytes is None or need <= now.room_bytes
 
 
 def _is_last_chance(now: Status, need: float) -> bool:
     if need < _LARGE_SAVE or not now.seconds_to_kill or now.room_bytes is None:
+        return False
+    if now.replaces_workers:
         return False
     growth = now.headroom_bytes / now.seconds_to_kill
     return now.room_bytes - need < max(_SPARE_SHARE * need, _SPARE_SECONDS * growth)
@@ -41,13 +49,21 @@ class SaveRequests:
         self._at_last_chance = False
         self._took_last_chance = False
         self._refused: int | None = None
+        self._has_had_room = False
+
+    def is_last(self, now: Status | None) -> bool:
+        """Whether no later save can be counted on. Call `is_pending` first."""
+        return now is not None and (
+            now.is_last_save or (self._at_last_chance and self._has_had_room)
+        )
 
     def is_pending(self, now: Status | None, need: float) -> bool:
         if now is not None:
-            if self._seen is None and not now.alarm:  # those were for an earlier process
-                self._answered = now.save_requests
+            if self._seen is None and not (now.alarm or now.is_last_save):
+                self._answered = now.save_requests  # those were for an earlier process
             self._seen = now.save_requests
             self._at_last_chance = _is_last_chance(now, need) and fits(now, need)
+            self._has_had_room |= fits(now, (1 + 2 * _SPARE_SHARE) * need)
             if fits(now, 2 * need) and not self._at_last_chance:
                 self._took_last_chance = False
         if self._at_last_chance and not self._took_last_chance:
@@ -58,12 +74,10 @@ class SaveRequests:
         self._answered = self._seen or 0
         self._took_last_chance = self._took_last_chance or self._at_last_chance
 
-    def refuse(self, step: int | None, need: float, room: float, aloud: bool = True) -> None:
-        """Says once for each request that the save does not fit. The request still stands."""
+    def refuse(self, step: int | None, need: float, room: float) -> None:
+        """Reports once for each request that the save does not fit. The request still stands."""
         if self._refused == (self._seen or 0):
             return
         self._refused = self._seen or 0
         detail = f"it needed about {need / MIB:,.0f} MiB, and {room / MIB:,.0f} MiB were left"
-        report("failed", step, detail=detail)
-        if aloud:
-            say(f"memory is running out, but a save would bring the kill on: {detail}")
+        report("save", "failed", step, detail=detail)

@@ -32,6 +32,12 @@ class Status:
     """How many times oomcast has asked the job to save."""
     room_bytes: int | None = None
     """What a save may take: the least that is left under any memory limit that is enforced."""
+    is_last_save: bool = False
+    """The kill is so near that a job which can be restarted should stop after its next save."""
+    replaces_workers: bool = False
+    """New DataLoader workers are expected to prevent the kill, so no save is asked for."""
+    workers_outdated_at: float = 0.0
+    """Workers that were started before this `time.monotonic()` are to be replaced."""
 
 
 def _parent_of(process: Path) -> Path:
@@ -54,6 +60,10 @@ def _shared_file() -> Path | None:
     return None
 
 
+def is_under_run() -> bool:
+    return _shared_file() is not None
+
+
 def status() -> Status | None:
     """The latest figures, or None if oomcast is not watching this job."""
     file = _shared_file()
@@ -72,16 +82,23 @@ def status() -> Status | None:
 
 
 def report(
-    state: Literal["told", "begun", "saved", "failed"],
+    kind: Literal["save", "workers", "restart"],
+    state: Literal["unanswered", "told", "begun", "done", "failed", "ready"],
     step: int | None = None,
     path: str = "",
     detail: str = "",
+    cost: float | None = None,
 ) -> None:
-    """Tells `oomcast run` about a save, for its summary."""
+    """Tells `oomcast run` how far a rescue has got. agent/model/rescue.h explains the fields.
+
+    Two reports are of no rescue. That of `ready` workers lists their PIDs in `detail`. That of an
+    `unanswered` restart says that this process exits after a save, with a status it does not know.
+    """
     file = _shared_file()
     if file is None:
         return
-    texts = (state, "" if step is None else str(step), path, detail)
+    values = (kind, state, time.monotonic(), cost, step, path, detail)
+    texts = ("" if value is None else str(value) for value in values)
     fields = (text.encode(errors="replace").replace(b"\0", b"") for text in texts)
     with contextlib.suppress(OSError), file.open("ab", buffering=0) as shared:
         shared.write(b"".join(field[:_LONGEST_FIELD] + b"\0" for field in fields))

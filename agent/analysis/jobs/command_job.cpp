@@ -28,6 +28,11 @@ void CommandJob::add_kill(const KillReport& kill, const SharedAssessment& basis)
   samples_since_kill_ = 0;
 }
 
+std::vector<RescueNews> CommandJob::add_rescues(const std::vector<Rescue>& reports) {
+  if (std::ranges::any_of(reports, frees_memory)) job_.note_rescue();
+  return rescues_.add(reports);
+}
+
 // Past the cap, the smallest are dropped, since the summary reports the largest.
 void CommandJob::keep_processes(const Snapshot& snapshot, const NodeState& state) {
   state_.processes = state.processes;
@@ -80,6 +85,7 @@ JobSummary CommandJob::summary(const std::optional<Ending>& ending) const {
   job.kills = kills_;
   job.other_kills = other_kills_;
   job.ending = ending;
+  job.rescues = rescues();
   job.seconds = to_seconds(state_.time_ns - began_ns_.value_or(0));
   job.blame = !kills_.empty() && kills_.front().blame ? kills_.front().blame : blame_;
   // The cause of a kill already says that others filled its limit.

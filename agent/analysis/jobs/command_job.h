@@ -2,25 +2,29 @@
 #pragma once
 
 #include "agent/analysis/jobs/job.h"
+#include "agent/analysis/rescue/history.h"
 
 namespace oomcast {
 
 class CommandJob {
  public:
-  // The first sample is from before the command started. Call add_kill() first.
+  // The first sample is from before the command started. Call the next two first.
   void add(const Snapshot& snapshot, const JobView& everyone, const NodeState& state,
            Inspections& inspections);
   void add_kill(const KillReport& kill, const SharedAssessment& basis);
+  std::vector<RescueNews> add_rescues(const std::vector<Rescue>& reports);
 
   // `ending` is empty while the command runs, and for a recording.
   [[nodiscard]] JobSummary summary(const std::optional<Ending>& ending) const;
 
+  [[nodiscard]] const Rescues& rescues() const { return rescues_.rescues(); }
   [[nodiscard]] const Job& job() const { return job_; }
 
  private:
   void keep_processes(const Snapshot& snapshot, const NodeState& state);
 
   Job job_{true};
+  RescueHistory rescues_;
   std::optional<int64_t> began_ns_;
   NodeState state_;  // with all ended processes, and the domains before the job began to shut down
   std::vector<SharedAssessment> assessments_;  // of those domains

@@ -241,6 +241,21 @@ void Job::add_kill(const KillReport& kill, SharedAssessment basis) {
     facts_.kills.push_back({kill.victims.front().sample.key, kill.killer, std::move(basis)});
 }
 
+// Of the times that it was rescued, the latest at which the most was known stands for all.
+void Job::note_rescue() {
+  const auto knowledge = [](const Condition& condition) {
+    const Assessment& known = *condition.basis;
+    return std::pair(!known.findings.heap.holders.empty(), known.forecast.alarm);
+  };
+  const Condition& now = facts_.last;
+  own_memory_.begin_after_rescue();
+  if (!now.basis || !now.basis->findings.grew ||
+      (!now.basis->forecast.kill && !now.basis->forecast.alarm))
+    return;
+  if (!facts_.rescued || knowledge(now) >= knowledge(*facts_.rescued))
+    facts_.rescued = {now.basis, true, now.own_memory, now.basis->forecast.bytes_per_second};
+}
+
 void Job::continue_from(const JobRecord& earlier) {
   facts_.earlier = earlier;
   facts_.measured.began_unix_ns = earlier.began_unix_ns;

@@ -25,6 +25,9 @@ class Job {
   [[nodiscard]] bool is_victim_of(const KillReport& kill) const;
   void add_kill(const KillReport& kill, SharedAssessment basis);
 
+  // Call before the sample in which a rescue frees the job's memory.
+  void note_rescue();
+
   // Joins the record of an earlier part of the same job.
   void continue_from(const JobRecord& earlier);
 

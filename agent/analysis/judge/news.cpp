@@ -44,7 +44,8 @@ News NewsJudge::during_alarm(const Told& told, const DomainState& domain, double
   if (domain.thrashing && !told.stuck && left > 0) return News::stuck;
   const bool better = worth_of(diagnosis) > told.advice;
   if (told.messages == 0 || ((better || spreads) && left > 1)) return News::alarm;
-  if (domain.thrashing || !domain.forecast.kill || left <= (told.advice == 0 ? 2 : 1))
+  if (told.rescued || domain.thrashing || !domain.forecast.kill ||
+      left <= (told.advice == 0 ? 2 : 1))
     return News::none;
   if (!told.causes.contains(diagnosis.cause)) return News::alarm;
 
@@ -59,10 +60,14 @@ News NewsJudge::during_alarm(const Told& told, const DomainState& domain, double
   return seconds < kReminderShare * said && said > kShortestReminder ? News::nearer : News::none;
 }
 
+void NewsJudge::note_rescue() {
+  if (told_) told_->rescued = true;
+}
+
 NewsJudge::Bulletin NewsJudge::judge(const DomainState& domain, double now) {
   const Forecast& forecast = domain.forecast;
   std::set<Workload> at_risk = domain.is_in_trouble() ? concerned_by(domain) : std::set<Workload>();
-  if (forecast.alarm && (!told_ || told_->ended)) told_ = Told();
+  if (forecast.alarm && (!told_ || (told_->ended && !told_->rescued))) told_ = Told();
   if (!told_) return {News::none, {at_risk.begin(), at_risk.end()}};
 
   // Whoever has been warned stays concerned, so that a change of victim is no all-clear.
@@ -73,7 +78,7 @@ NewsJudge::Bulletin NewsJudge::judge(const DomainState& domain, double now) {
   News news = News::none;
   if (forecast.alarm) {
     news = during_alarm(told, domain, now, told.at_risk.size() > warned);
-  } else if (told.messages < kMostMessages) {
+  } else if (told.messages < kMostMessages && !told.rescued) {
     news = forecast.outlook == Outlook::fits ? News::all_clear
            : told.ended                      ? News::none
                                              : News::ended;

@@ -18,6 +18,9 @@ class NewsJudge {
   // Call once a sample. An alarm is news five times at most, its end included.
   Bulletin judge(const DomainState& domain, double now);
 
+  // The alarm will end and come again with each rescue, so only what is new about it is then said.
+  void note_rescue();
+
  private:
   // What has been said since an alarm began.
   struct Told {
@@ -30,6 +33,7 @@ class NewsJudge {
     bool stuck = false;
     bool moved = false;  // that was the last thing said
     bool ended = false;
+    bool rescued = false;
   };
 
   static News during_alarm(const Told& told, const DomainState& domain, double now, bool spreads);

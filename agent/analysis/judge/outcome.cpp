@@ -56,7 +56,8 @@ Outcome outcome_of(const JobSummary& job, Outcome of_limit) {
   if (of_limit == Outcome::full || of_limit == Outcome::thrashing) return of_limit;
   if (job.verdict == JobVerdict::healthy)
     return of_limit == Outcome::withdrawn ? of_limit : Outcome::healthy;
-  return job.main && job.main->forecast.kill ? Outcome::running_out : Outcome::growing;
+  const bool is_heading = job.main && job.main->forecast.kill && !job.rescues.kept_job_alive();
+  return is_heading ? Outcome::running_out : Outcome::growing;
 }
 
 }  // namespace oomcast

@@ -150,6 +150,12 @@ struct Prospect {
             seconds * spread * (1 + kThresholds.reach_error * seconds / seen) + wait};
   }
 
+  // By a rate that was measured on other processes, so it may be off by half.
+  [[nodiscard]] std::optional<Countdown> countdown_at(double rate) const {
+    const double seconds = std::max(ceiling - now.used, 0.0) / rate;
+    return Countdown{seconds, seconds / 2, 2 * seconds};
+  }
+
   // Growth would have to be clearly faster to reach the limit sooner.
   [[nodiscard]] double safe_seconds() const {
     const double straight = (ceiling - model.top) / (kThresholds.unlike * model.rate());
@@ -262,7 +268,10 @@ Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
       now.thrashing ||
       (comes && (since_ || full ? left->seconds <= reach * prospect.age
                                 : prospect.is_due(std::max(*seconds, left->seconds))));
-  const auto kill = comes && (alarm || fitted) ? left : std::nullopt;
+  const auto kill = now.earlier_rate && !alarm && !now.shielded
+                        ? prospect.countdown_at(*now.earlier_rate)
+                    : comes && (alarm || fitted) ? left
+                                                 : std::nullopt;
   const bool settled = !kill && !alarm && !fitted && prospect.is_settled();
   const bool fits = (settled || outlasts) && !is_short_of_clean_pages(now.sample);
   since_ = alarm ? std::optional(since_.value_or(job.back().t)) : std::nullopt;

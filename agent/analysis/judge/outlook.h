@@ -15,6 +15,7 @@ struct Circumstances {
   bool thrashing = false;
   bool shielded = false;               // a tighter limit stops the growth first
   std::optional<double> seconds_left;  // until the job's time limit
+  std::optional<double> earlier_rate;  // of the growth that a rescue has just ended
 };
 
 class OutlookJudge {

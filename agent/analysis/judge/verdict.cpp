@@ -67,8 +67,9 @@ JobRun judge_run(const RunSpan& span, const JobFacts& facts) {
           .holders = diagnosis.holders};
 }
 
-// The last run that grew, else the largest.
+// The growth that a rescue has cut short; else the last run that grew; else the largest.
 const Condition& worst_condition(const JobFacts& facts) {
+  if (facts.rescued) return *facts.rescued;
   const Condition* worst = &facts.last;
   double largest = 0;
   for (const RunSpan& run : facts.runs) {
@@ -80,12 +81,12 @@ const Condition& worst_condition(const JobFacts& facts) {
 }
 
 std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const Assessment* basis,
-                                                 bool failed) {
+                                                 bool failed, bool rescued) {
   const Diagnosis diagnosis = job.main ? job.main->diagnosis : Diagnosis();
   if (diagnosis.limit_needed) return {Sizing::any_run, diagnosis.limit_needed};
   if (diagnosis.limit_until_end) return {Sizing::time_limit, diagnosis.limit_until_end};
-  const bool ran_out =
-      job.verdict == JobVerdict::killed || (failed && basis != nullptr && basis->forecast.alarm);
+  const bool ran_out = rescued || job.verdict == JobVerdict::killed ||
+                       (failed && basis != nullptr && basis->forecast.alarm);
   if (!ran_out) {
     const bool grows =
         job.verdict == JobVerdict::growing || (basis != nullptr && basis->findings.steady);
@@ -103,13 +104,15 @@ std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const As
           std::nullopt};
 }
 
-}  // namespace
-
+// Whether a limit is under an alarm, or has an estimate that the measured growth bears out. That
+// must have stood for long without a break, unless the growth `persists` through breaks.
 bool is_running_out(const Assessment& known, bool persists) {
   const Forecast& forecast = known.forecast;
   return forecast.alarm ||
          (forecast.kill && (persists || !forecast.tentative) && is_borne_out(known));
 }
+
+}  // namespace
 
 Condition judge_condition(const Condition& own, const std::vector<SharedAssessment>& filled,
                           bool persists) {
@@ -147,11 +150,13 @@ JobSummary judge_job(const JobFacts& facts, bool failed) {
   const JobKill* kill = facts.kills.empty() ? nullptr : &facts.kills.front();
   const auto [verdict, condition] = verdict_of(kill, worst_condition(facts));
   if (earlier.verdict > verdict) {  // the worse part stands, for as long as the whole
+    const auto peaks = std::tuple(job.peak, job.slurm_peak, job.summed_rss);
     static_cast<JobRecord&>(job) = earlier;
     job.ended_unix_ns = facts.measured.ended_unix_ns;
     job.oldest_start_ns = facts.measured.oldest_start_ns;
-    job.peak = std::max(facts.measured.peak, earlier.peak);
-    if (job.ask_for) job.ask_for = std::max(*job.ask_for, limit_for_peak(job.peak));
+    std::tie(job.peak, job.slurm_peak, job.summed_rss) = peaks;
+    if (job.ask_for)
+      job.ask_for = std::max(*job.ask_for, limit_for_peak(std::max(job.peak, job.slurm_peak)));
     return job;
   }
 
@@ -165,7 +170,8 @@ JobSummary judge_job(const JobFacts& facts, bool failed) {
   job.cause = cause_of(verdict, diagnosis);
   job.bytes_per_second = condition.bytes_per_second;
   job.holder = diagnosis.holders.empty() ? "" : diagnosis.holders.front().objects.name;
-  const auto [sizing, ask_for] = size_of(job, condition.basis.get(), failed);
+  const auto [sizing, ask_for] =
+      size_of(job, condition.basis.get(), failed, facts.rescued.has_value());
   job.sizing = sizing;
   job.ask_for = facts.node_bytes > 0 && ask_for > facts.node_bytes ? facts.node_bytes : ask_for;
   for (const RunSpan& run : facts.runs) {

@@ -7,10 +7,6 @@
 
 namespace oomcast {
 
-// Whether a limit is under an alarm, or has an estimate that the measured growth bears out. That
-// must have stood for long without a break, unless the growth `persists` through breaks.
-bool is_running_out(const Assessment& known, bool persists = false);
-
 // How a running job stands. `own` is its own memory, and `filled` are the limits above it that no
 // one else is filling. `persists`: it has been growing for most of the last third of its life.
 Condition judge_condition(const Condition& own, const std::vector<SharedAssessment>& filled,
@@ -28,6 +24,7 @@ struct JobFacts {
   JobRecord measured;                // with no conclusions
   std::optional<JobRecord> earlier;  // from before a restart of the agent, or an earlier Slurm step
   Condition last;                    // before it began to shut down
+  std::optional<Condition> rescued;  // before a rescue kept it from running out
   std::vector<RunSpan> runs;
   std::vector<JobKill> kills;
   double node_bytes = 0;
