@@ -75,21 +75,19 @@ void Domain::begin_job(double t) {
   projector_ = {};
   outlook_ = OutlookJudge();
   investigator_ = Investigator();
-  if (!precedent_) news_ = {};
+  if (!precedent_) news_.begin_job();
 }
 
 void Domain::begin_after_rescue() {
   if (track_.points().empty()) return;
-  const DomainPoints grown = since(track_.points_of_job(), projection_.started);
-  const DomainPoint& now = track_.points().back();
-  if (projection_.growing && !is_rescued_ && now.used > grown.front().used &&
-      (!precedent_ || assessment_->forecast.alarm)) {
-    const double seconds = now.t - grown.front().t;
-    precedent_ = {(now.used - grown.front().used) / seconds, seconds};
-  }
-  if (precedent_) precedent_->rescued_at = now.t;
-  news_.note_rescue();
+  const double now = track_.points().back().t;
+  if (const auto growth = std::exchange(last_growth_, std::nullopt);
+      growth && now - growth->until < kLongestShutdownSeconds)
+    precedent_ = growth;
   is_rescued_ = true;
+  if (!precedent_) return;
+  precedent_->until = now;
+  news_.note_rescue();
 }
 
 // It stands in for a fit until the new growth has been seen for long enough to give a better one.
@@ -103,7 +101,7 @@ std::optional<double> Domain::earlier_rate() const {
 
 void Domain::measure(double t, const DomainSample& sample, const DomainProcesses& processes) {
   const bool is_rescued = std::exchange(is_rescued_, false);
-  if (precedent_ && !is_rescued && t > precedent_->rescued_at + precedent_->seconds)
+  if (precedent_ && !is_rescued && t > precedent_->until + 2 * precedent_->seconds)
     precedent_.reset();
   if (is_rescued) track_.begin_job(t);
   const double generation = precedent_ ? track_.points().back().generation : 0;
@@ -131,6 +129,12 @@ void Domain::assess(const DomainProcesses& processes, Inspections& inspections, 
       job, projection_,
       {sample, track_.is_starting(), thrashing, shielded, processes.seconds_left, earlier_rate()});
   track_.note_estimate(forecast.kill);
+  if (const DomainPoint& first = since(job, projection_.started).front();
+      (forecast.alarm || (forecast.kill && !precedent_)) && projection_.growing &&
+      job.back().used > first.used) {
+    const double seconds = job.back().t - first.t;
+    last_growth_ = {(job.back().used - first.used) / seconds, seconds, job.back().t};
+  }
   const Findings& findings = investigator_.update(
       {sample, job, processes, projection_, forecast, thrashing, workloads_.size() == 1},
       inspections);

@@ -10,6 +10,9 @@
 
 namespace oomcast {
 
+// A job may take this long from its last step until it is known to have stopped for a restart.
+inline constexpr double kLongestShutdownSeconds = 60;
+
 class Domain {
  public:
   Domain() = default;
@@ -36,11 +39,11 @@ class Domain {
   [[nodiscard]] std::optional<double> alarm_since() const { return outlook_.alarm_since(); }
 
  private:
-  // The growth that a rescue has ended.
-  struct Precedent {
+  // A growth for which a kill was foreseen.
+  struct Growth {
     double bytes_per_second = 0;  // on average
     double seconds = 0;           // for which it went on
-    double rescued_at = 0;
+    double until = 0;
   };
 
   [[nodiscard]] std::optional<double> earlier_rate() const;
@@ -53,8 +56,9 @@ class Domain {
   Investigator investigator_;
   NewsJudge news_;
   SharedAssessment assessment_;
-  std::optional<Precedent> precedent_;  // for as long again as it lasted
-  bool is_rescued_ = false;             // since the last sample
+  std::optional<Growth> last_growth_;
+  std::optional<Growth> precedent_;  // the last that a rescue has ended
+  bool is_rescued_ = false;          // since the last sample
 };
 
 }  // namespace oomcast

@@ -126,7 +126,8 @@ bool Rescuer::has_stopped_for_restart(const Ending& ending) {
   read_reports();
   if (ending.status == 0) return false;
   if (!has_stopped_ && most_restarts_ &&
-      (ending.status == kRestartStatus || (exit_after_save_ && ending.signal == 0) || ranks_.any_exited_with(kRestartStatus)))
+      (ending.status == kRestartStatus || (exit_after_save_ && ending.signal == 0) ||
+       ranks_.any_exited_with(kRestartStatus)))
     note_now(Rescue::Kind::restart, Rescue::State::told);
   return has_stopped_;
 }

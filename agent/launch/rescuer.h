@@ -50,7 +50,7 @@ class Rescuer {
   std::vector<Rescue> unsampled_;
   std::map<int32_t, int> replaceable_;  // by PID, with the samples for which each has been missing
   bool replaces_workers_ = false;
-  bool has_stopped_ = false;  // and has not been started again
+  bool has_stopped_ = false;               // and has not been started again
   std::optional<double> exit_after_save_;  // of a rank, whose exit status is not known
   bool awaits_training_ = false;
   int restarts_ = 0;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -33,13 +34,20 @@ class _Skipping:
         return len(self._sampler)
 
 
+def _is_stream(loader: Any) -> bool:
+    return isinstance(loader.dataset, IterableDataset)
+
+
 def _skip_trained_batches(trainer: Any, undo: contextlib.ExitStack) -> None:
     """Lightning would give the epoch's first batches again and never its last ones, and in the
     order of epoch 0. A loader with a state of its own is left to that."""
     loop = trainer.fit_loop
     batches, epochs = loop.epoch_loop.batch_progress, loop.epoch_progress.current
     has_ended = batches.is_last_batch or epochs.processed == epochs.started
-    for loader in loop._combined_loader.flattened:
+    loaders = loop._combined_loader.flattened
+    if all(isinstance(one, DataLoader) and not _is_stream(one) for one in loaders):
+        warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
+    for loader in loaders:
         if not isinstance(loader, DataLoader) or hasattr(loader, "load_state_dict"):
             continue
         for sampler in (loader.sampler, getattr(loader.batch_sampler, "sampler", None)):
@@ -47,7 +55,7 @@ def _skip_trained_batches(trainer: Any, undo: contextlib.ExitStack) -> None:
                 sampler.set_epoch(epochs.started if has_ended else epochs.processed)
         name = "sampler" if loader.batch_sampler is None else "batch_sampler"
         indices = getattr(loader, name)
-        if has_ended or isinstance(loader.dataset, IterableDataset):
+        if has_ended or _is_stream(loader):
             continue
         length = len(indices) if hasattr(indices, "__len__") else 0
         count = batches.current.processed % length if length else batches.current.processed

@@ -218,6 +218,10 @@ void Job::add(const Snapshot& snapshot, const JobView& view, Inspections& inspec
   const Condition condition = condition_of(view, own_limit, inspections);
   if (!run_is_ending || !facts_.last.basis) facts_.last = condition;
   if (!run_is_ending) runs_.note(condition);
+  if (const auto& known = condition.basis;
+      !run_is_ending && known && known->findings.grew &&
+      (known->forecast.alarm || (known->forecast.kill && known->findings.steady)))
+    last_at_risk_ = condition;
 }
 
 // A victim that lived between two samples has no workload, but the limit may be the job's alone.
@@ -244,16 +248,17 @@ void Job::add_kill(const KillReport& kill, SharedAssessment basis) {
 // Of the times that it was rescued, the latest at which the most was known stands for all.
 void Job::note_rescue() {
   const auto knowledge = [](const Condition& condition) {
-    const Assessment& known = *condition.basis;
-    return std::pair(!known.findings.heap.holders.empty(), known.forecast.alarm);
+    const HeapFindings& heap = condition.basis->findings.heap;
+    return std::tuple(!heap.holders.empty(), heap.native, condition.basis->forecast.alarm);
   };
-  const Condition& now = facts_.last;
   own_memory_.begin_after_rescue();
-  if (!now.basis || !now.basis->findings.grew ||
-      (!now.basis->forecast.kill && !now.basis->forecast.alarm))
+  Condition now = std::exchange(last_at_risk_, {});
+  if (!now.basis ||
+      own_memory_.track().points().back().t - now.basis->findings.now.t > kLongestShutdownSeconds)
     return;
-  if (!facts_.rescued || knowledge(now) >= knowledge(*facts_.rescued))
-    facts_.rescued = {now.basis, true, now.own_memory, now.basis->forecast.bytes_per_second};
+  now.growing = true;
+  now.bytes_per_second = now.basis->forecast.bytes_per_second;
+  if (!facts_.rescued || knowledge(now) >= knowledge(*facts_.rescued)) facts_.rescued = now;
 }
 
 void Job::continue_from(const JobRecord& earlier) {

@@ -48,6 +48,7 @@ class Job {
 
   bool whole_command_;
   JobFacts facts_;
+  Condition last_at_risk_;  // since the last rescue
   Domain own_memory_;
   RunSplitter runs_;
   std::set<uint64_t> used_before_;  // cgroups that held much when the command began

@@ -332,8 +332,9 @@ class Adviser {
     suggest({.kind = Fix::share_dataset, .per_rank = workers_.ranks > 1});
   }
 
-  // Whether the garbage collector is on in all the growing processes, if their stacks show it.
+  // Whether the garbage collector is on in all the growing processes, if that is known.
   [[nodiscard]] std::optional<bool> collects_garbage() const {
+    if (found_.heap.native && !found_.heap.gc_enabled) return false;
     const bool in_workers = out_.cause == Cause::worker_growth;
     if (!found_.blame || (!in_workers && out_.cause != Cause::main_growth)) return std::nullopt;
     std::optional<bool> enabled;
@@ -352,11 +353,11 @@ class Adviser {
     std::optional<Fix> known;
     if (!out_.holders.empty()) {
       known = Fix::release_holder;
+    } else if (collects == false) {
+      known = Fix::enable_gc;
     } else if (native) {
       note({Seen::no_holder});
       known = Fix::check_native;
-    } else if (collects == false) {
-      known = Fix::enable_gc;
     }
     if (collects == false) note({Seen::gc_disabled});
     if (known) suggest({*known});

@@ -60,7 +60,12 @@ News NewsJudge::during_alarm(const Told& told, const DomainState& domain, double
   return seconds < kReminderShare * said && said > kShortestReminder ? News::nearer : News::none;
 }
 
+void NewsJudge::begin_job() {
+  if (told_) told_before_ = std::exchange(told_, std::nullopt);
+}
+
 void NewsJudge::note_rescue() {
+  if (!told_) told_ = told_before_;
   if (told_) told_->rescued = true;
 }
 

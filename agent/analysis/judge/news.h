@@ -7,7 +7,7 @@
 
 namespace oomcast {
 
-// Follows one job's time in one domain.
+// Follows one domain.
 class NewsJudge {
  public:
   struct Bulletin {
@@ -17,6 +17,8 @@ class NewsJudge {
 
   // Call once a sample. An alarm is news five times at most, its end included.
   Bulletin judge(const DomainState& domain, double now);
+
+  void begin_job();
 
   // The alarm will end and come again with each rescue, so only what is new about it is then said.
   void note_rescue();
@@ -38,7 +40,8 @@ class NewsJudge {
 
   static News during_alarm(const Told& told, const DomainState& domain, double now, bool spreads);
 
-  std::optional<Told> told_;  // until the job fits
+  std::optional<Told> told_;         // until the job fits
+  std::optional<Told> told_before_;  // of the last job, which may have ended for a restart
 };
 
 }  // namespace oomcast

@@ -30,8 +30,8 @@ bool SaveJudge::judge(double now, const DomainState& limit, bool at_once) {
   const double takes = kSlowerSave * duration_.value_or(0);
   const bool alarm = limit.forecast.alarm;
   is_forced_ = is_forced_ || at_once;
-  is_last_ =
-      is_forced_ || (alarm && is_last_) || is_last_moment(limit, takes, interval_, kLastSaveShare);
+  is_last_ = is_forced_ || (alarm && is_last_) ||
+             is_last_moment(limit, takes + 3 * interval_, kLastSaveShare);
   // A job that never says when it has saved could be killed in the middle of a save this late.
   const bool is_timed = duration_ && !waiting_since_ && now - saved_at_ >= *duration_;
   const Asked due = !alarm                            ? Asked::nothing

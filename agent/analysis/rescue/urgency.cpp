@@ -39,8 +39,8 @@ DomainState nearest_limit(const NodeState& state) {
   return is_beside_job(nearest) ? DomainState{nearest.sample} : nearest;
 }
 
-bool is_last_moment(const DomainState& domain, double seconds, double interval, double share) {
-  const double lead = seconds + 3 * interval + share * domain.diagnosis.window_seconds;
+bool is_last_moment(const DomainState& domain, double seconds, double share) {
+  const double lead = seconds + share * domain.diagnosis.window_seconds;
   return domain.forecast.alarm && (earliest_kill(domain) <= lead || is_cramped(domain.sample));
 }
 

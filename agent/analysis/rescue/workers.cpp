@@ -44,8 +44,9 @@ void WorkerJudge::note(const Rescue& report) {
 
 // A job that is about to die cannot wait for the alarm.
 bool WorkerJudge::is_due(const DomainState& limit) const {
-  return is_last_moment(limit, 0, interval_, kReplacementShare) ||
-         earliest_kill(limit) <= 2 * interval_;
+  return is_last_moment(limit, 2 * interval_, kReplacementShare) ||
+         (earliest_kill(limit) <= 1.5 * interval_ &&
+          limit.diagnosis.window_seconds >= kShortestGrowthSeconds);
 }
 
 WorkerJudge::Decision WorkerJudge::follow(Replacement& replacement, Lesson& lesson, double headroom,
@@ -101,7 +102,11 @@ WorkerJudge::Decision WorkerJudge::judge(double now, const NodeState& state,
   const bool as_before = lesson_ && !workers.empty() && !diagnosis.culprit;
   if (!as_before && !workers_hold_growth(diagnosis, workers)) return {};
   if (!is_due(limit) && !(lesson_ && headroom <= lesson_->headroom)) return {.prevents_kill = true};
-  if (!lesson_) lesson_ = Lesson{.limit = limit.sample, .headroom = headroom};
+  if (!lesson_) {
+    const double in_two_samples = 2 * interval_ * limit.forecast.bytes_per_second;
+    lesson_ = {.limit = limit.sample,
+               .headroom = std::clamp(in_two_samples, headroom / 2, headroom)};
+  }
   if (now - lesson_->done_at < lesson_->cost) {
     lesson_->failed_at_headroom = headroom;
     return {.failure = "new workers take longer to start than to fill the memory again"};

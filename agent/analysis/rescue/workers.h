@@ -39,7 +39,7 @@ class WorkerJudge {
   struct Lesson {
     DomainSample limit;
     std::set<ProcessKey> parents;  // of the workers
-    double headroom = 0;           // at which they must be replaced
+    double headroom = 0;           // at which they are replaced, whatever the forecast
     double most_freed = 0;
     double cost = 0;  // these two are of the last replacement
     double done_at = 0;

@@ -245,6 +245,13 @@ def uncollected_cycles():
         record.itself = record
 
 
+def cycles_of_dicts():
+    gc.disable()
+    for _ in steps():
+        record = {"payload": block()}
+        record["itself"] = record
+
+
 def frozen_heap():
     dataset = Dataset()
     gc.freeze()

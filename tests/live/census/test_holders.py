@@ -41,6 +41,7 @@ HOLDERS = {
     "longer_string": ("longer_string.log", "bytes", "array"),
     "library_registry": ("Manager.loggerDict", "dict", "container"),
     "uncollected_cycles": ("Record", "Record", "garbage"),
+    "cycles_of_dicts": ("dict", "dict", "garbage"),
     "frozen_heap": ("Dataset.cache", "dict", "container"),
     "namespace_from_data": ("namespace_from_data.rows.?", "list", "container"),
     "attribute_from_data": ("Record.?", "list", "container"),

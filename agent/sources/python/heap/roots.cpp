@@ -76,20 +76,33 @@ void walk_unreached(Walk& walk, Reader& reader, const Modules& modules, Address 
   Memory& memory = reader.memory;
   // A list's newest objects soon go, so its end as the census first read it may lead nowhere now.
   memory.forget_pages();
+  const bool collects = is_collector_enabled(reader, interpreter);
   const Slots generations{interpreter + reader.target.layout.gc + reader.layout.generations,
                           kGenerationBytes, 3};
   for (uint64_t i = 0; i < generations.count; ++i) {
     const Address head = generations.at(i);
     const size_t limit = walk.tree().size() + kMostNodesOfGeneration;
     std::vector<uint32_t> found;
+    std::vector<std::pair<Address, const Type*>> containers;
     uint64_t read = 0;
     Address link = reader.reference(head + kWord);
     for (; link != head && link != 0 && read < kMostObjects && walk.tree().size() < limit; ++read) {
       const Address object = link + 2 * kWord;
       const Type* type = walk.has_seen(object) ? nullptr : walk.type_of(object);
-      if (type != nullptr && could_be_holder(object, *type, reader, modules))
+      if (type != nullptr && could_be_holder(object, *type, reader, modules)) {
         found.push_back(walk.add_unreached(object, *type));
+      } else if (type != nullptr && (type->form == Form::dict || type->form == Form::list)) {
+        containers.emplace_back(object, type);
+      }
       link = reader.reference(link + kWord);
+    }
+    // With the collector off, plain containers that are part of nothing above can be cycles too.
+    for (const auto& [object, type] : containers) {
+      if (collects || walk.tree().size() >= limit) break;
+      const uint32_t node = walk.add_unreached(object, *type);
+      if (node != 0 && walk.tree()[node].keeping != Keeping::garbage)
+        walk.tree()[node].counted = false;
+      found.push_back(node);
     }
     // Only the youngest generation counts its objects, so only there can the rest be estimated.
     if (i > 0) continue;
