@@ -91,12 +91,13 @@ void Domain::begin_after_rescue() {
 }
 
 // It stands in for a fit until the new growth has been seen for long enough to give a better one.
-std::optional<double> Domain::earlier_rate() const {
+std::optional<EarlierGrowth> Domain::earlier_growth() const {
   const DomainPoints job = track_.points_of_job();
-  if (!precedent_ || track_.is_starting() ||
+  if (!precedent_ || track_.is_starting()) return std::nullopt;
+  if (job.size() > 2 * kThresholds.fewest_samples &&
       job.back().t - job.front().t > kThresholds.passing_share * precedent_->seconds)
     return std::nullopt;
-  return precedent_->bytes_per_second;
+  return precedent_;
 }
 
 void Domain::measure(double t, const DomainSample& sample, const DomainProcesses& processes) {
@@ -125,11 +126,11 @@ void Domain::assess(const DomainProcesses& processes, Inspections& inspections, 
   const DomainSample& sample = track_.sample();
   const DomainPoints job = track_.points_of_job();
   const bool thrashing = is_thrashing(track_.points(), sample);
-  Forecast forecast = outlook_.judge(
-      job, projection_,
-      {sample, track_.is_starting(), thrashing, shielded, processes.seconds_left, earlier_rate()});
+  Forecast forecast = outlook_.judge(job, projection_,
+                                     {sample, track_.is_starting(), thrashing, shielded,
+                                      processes.seconds_left, earlier_growth()});
   track_.note_estimate(forecast.kill);
-  if (const DomainPoint& first = since(job, projection_.started).front();
+  if (const DomainPoint& first = since(job, projection_.since).front();
       (forecast.alarm || (forecast.kill && !precedent_)) && projection_.growing &&
       job.back().used > first.used) {
     const double seconds = job.back().t - first.t;

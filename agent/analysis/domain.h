@@ -39,14 +39,7 @@ class Domain {
   [[nodiscard]] std::optional<double> alarm_since() const { return outlook_.alarm_since(); }
 
  private:
-  // A growth for which a kill was foreseen.
-  struct Growth {
-    double bytes_per_second = 0;  // on average
-    double seconds = 0;           // for which it went on
-    double until = 0;
-  };
-
-  [[nodiscard]] std::optional<double> earlier_rate() const;
+  [[nodiscard]] std::optional<EarlierGrowth> earlier_growth() const;
 
   DomainTrack track_;
   std::vector<Workload> workloads_;
@@ -56,9 +49,9 @@ class Domain {
   Investigator investigator_;
   NewsJudge news_;
   SharedAssessment assessment_;
-  std::optional<Growth> last_growth_;
-  std::optional<Growth> precedent_;  // the last that a rescue has ended
-  bool is_rescued_ = false;          // since the last sample
+  std::optional<EarlierGrowth> last_growth_;
+  std::optional<EarlierGrowth> precedent_;  // the last that a rescue has ended
+  bool is_rescued_ = false;                 // since the last sample
 };
 
 }  // namespace oomcast

@@ -107,7 +107,8 @@ void Rescuer::consider(const NodeState& state, const StepShare& step) {
   const bool has_failed = !decision.failure.empty();
   if (has_failed) note_now(Rescue::Kind::workers, Rescue::State::failed, decision.failure);
 
-  const DomainState to_save_for = replaces_workers_ ? DomainState{nearest.sample} : nearest;
+  const DomainState to_save_for =
+      replaces_workers_ || has_stopped_ ? DomainState{nearest.sample} : nearest;
   if (saves_.judge(time - began_, to_save_for, has_failed))
     note_now(Rescue::Kind::save, Rescue::State::unanswered);
   file_.write({.domain = nearest,

@@ -124,7 +124,7 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
                                   format_duration(summary.thrashing_seconds), peak);
   } else if (summary.outcome == Outcome::growing && summary.rescues.kept_job_alive()) {
     verdict.headline = subject + " kept growing, and had to be rescued" + cause;
-    verdict.summary = "Left alone, it would have run out of memory. " + peak;
+    verdict.summary = "It was about to run out of memory when it was rescued. " + peak;
   } else if (summary.outcome == Outcome::growing) {
     verdict.headline = subject + " kept growing" + cause;
     verdict.summary = fmt::format("When last seen, it grew by {}. {}",

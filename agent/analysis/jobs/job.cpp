@@ -241,6 +241,10 @@ void Job::add_kill(const KillReport& kill, SharedAssessment basis) {
     peak_of_limit_ = std::max(peak_of_limit_, static_cast<double>(kill.limit));
     record.peak = std::max(record.peak, peak_of_limit_);
   }
+  // A kill just after a rescue ends the growth that was diagnosed before it.
+  if (basis && facts_.rescued && basis->findings.heap.holders.empty() && basis->forecast.alarm &&
+      basis->findings.now.t - rescued_at_ < kLongestShutdownSeconds)
+    basis = facts_.rescued->basis;
   if (facts_.kills.size() < kMostKillsKept)
     facts_.kills.push_back({kill.victims.front().sample.key, kill.killer, std::move(basis)});
 }
@@ -253,9 +257,8 @@ void Job::note_rescue() {
   };
   own_memory_.begin_after_rescue();
   Condition now = std::exchange(last_at_risk_, {});
-  if (!now.basis ||
-      own_memory_.track().points().back().t - now.basis->findings.now.t > kLongestShutdownSeconds)
-    return;
+  if (!own_memory_.track().points().empty()) rescued_at_ = own_memory_.track().points().back().t;
+  if (!now.basis || rescued_at_ - now.basis->findings.now.t > kLongestShutdownSeconds) return;
   now.growing = true;
   now.bytes_per_second = now.basis->forecast.bytes_per_second;
   if (!facts_.rescued || knowledge(now) >= knowledge(*facts_.rescued)) facts_.rescued = now;

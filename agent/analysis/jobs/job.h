@@ -49,6 +49,7 @@ class Job {
   bool whole_command_;
   JobFacts facts_;
   Condition last_at_risk_;  // since the last rescue
+  double rescued_at_ = 0;
   Domain own_memory_;
   RunSplitter runs_;
   std::set<uint64_t> used_before_;  // cgroups that held much when the command began

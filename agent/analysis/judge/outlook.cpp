@@ -151,9 +151,16 @@ struct Prospect {
   }
 
   // By a rate that was measured on other processes, so it may be off by half.
-  [[nodiscard]] std::optional<Countdown> countdown_at(double rate) const {
-    const double seconds = std::max(ceiling - now.used, 0.0) / rate;
+  [[nodiscard]] std::optional<Countdown> countdown_after(const EarlierGrowth& earlier) const {
+    const double seconds = std::max(ceiling - now.used, 0.0) / earlier.bytes_per_second;
     return Countdown{seconds, seconds / 2, 2 * seconds};
+  }
+
+  // Whether there would be too few samples until then for a new fit. The first sample after a
+  // rescue may be from before it, and does not count.
+  [[nodiscard]] bool is_too_soon_to_fit(double seconds) const {
+    return !past.empty() &&
+           seconds <= static_cast<double>(kThresholds.fewest_samples) * (now.t - past.back().t);
   }
 
   // Growth would have to be clearly faster to reach the limit sooner.
@@ -264,14 +271,14 @@ Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
   const bool comes = left && !outlasts && (since_ || left->seconds <= until_end);
 
   const double reach = since_ ? kThresholds.clear_reach : kThresholds.alarm_reach;
-  const bool alarm =
+  const bool by_fit =
       now.thrashing ||
       (comes && (since_ || full ? left->seconds <= reach * prospect.age
                                 : prospect.is_due(std::max(*seconds, left->seconds))));
-  const auto kill = now.earlier_rate && !alarm && !now.shielded
-                        ? prospect.countdown_at(*now.earlier_rate)
-                    : comes && (alarm || fitted) ? left
-                                                 : std::nullopt;
+  const auto as_before =
+      now.earlier && !by_fit && !stopped ? prospect.countdown_after(*now.earlier) : std::nullopt;
+  const bool alarm = by_fit || (as_before && prospect.is_too_soon_to_fit(as_before->seconds));
+  const auto kill = as_before ? as_before : comes && (alarm || fitted) ? left : std::nullopt;
   const bool settled = !kill && !alarm && !fitted && prospect.is_settled();
   const bool fits = (settled || outlasts) && !is_short_of_clean_pages(now.sample);
   since_ = alarm ? std::optional(since_.value_or(job.back().t)) : std::nullopt;

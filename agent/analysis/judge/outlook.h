@@ -8,14 +8,21 @@
 
 namespace oomcast {
 
+// A growth for which a kill was foreseen.
+struct EarlierGrowth {
+  double bytes_per_second = 0;  // on average
+  double seconds = 0;           // for which it went on
+  double until = 0;
+};
+
 // What bears on a domain's outlook besides its projection.
 struct Circumstances {
   const DomainSample& sample;
   bool starting = false;  // the job is still loading its libraries
   bool thrashing = false;
-  bool shielded = false;               // a tighter limit stops the growth first
-  std::optional<double> seconds_left;  // until the job's time limit
-  std::optional<double> earlier_rate;  // of the growth that a rescue has just ended
+  bool shielded = false;                 // a tighter limit stops the growth first
+  std::optional<double> seconds_left;    // until the job's time limit
+  std::optional<EarlierGrowth> earlier;  // that a rescue has just ended
 };
 
 class OutlookJudge {

@@ -8,9 +8,7 @@
 namespace oomcast {
 namespace {
 
-// The last save begins this share of the growth's age ahead of the earliest kill, and as many times
-// the duration of a save. Higher is safer where the forecast is late, and loses more steps.
-constexpr double kLastSaveShare = 0.05;
+// The last save is left this many times as long as the one before it took.
 constexpr double kSlowerSave = 2;
 
 }  // namespace
@@ -27,11 +25,12 @@ void SaveJudge::note(const Rescue& report) {
 }
 
 bool SaveJudge::judge(double now, const DomainState& limit, bool at_once) {
-  const double takes = kSlowerSave * duration_.value_or(0);
+  const double lead = kSlowerSave * duration_.value_or(0) + 3 * interval_ +
+                      kRescueLeadShare * limit.diagnosis.window_seconds;
   const bool alarm = limit.forecast.alarm;
   is_forced_ = is_forced_ || at_once;
-  is_last_ = is_forced_ || (alarm && is_last_) ||
-             is_last_moment(limit, takes + 3 * interval_, kLastSaveShare);
+  is_last_ =
+      is_forced_ || is_cramped(limit) || (alarm && (is_last_ || earliest_kill(limit) <= lead));
   // A job that never says when it has saved could be killed in the middle of a save this late.
   const bool is_timed = duration_ && !waiting_since_ && now - saved_at_ >= *duration_;
   const Asked due = !alarm                            ? Asked::nothing
@@ -39,9 +38,7 @@ bool SaveJudge::judge(double now, const DomainState& limit, bool at_once) {
                     : earliest_kill(limit) <= before_ ? Asked::near_kill
                                                       : Asked::at_alarm;
   // A job can outlive its last save by far.
-  const bool is_stale = due == Asked::last &&
-                        now - saved_at_ > 4 * (takes + interval_) +
-                                              2 * kLastSaveShare * limit.diagnosis.window_seconds;
+  const bool is_stale = due == Asked::last && now - saved_at_ > 2 * lead;
   const bool asks = at_once || due > asked_ || is_stale;
   asked_ = alarm ? std::max(asked_, due) : Asked::nothing;
   if (!asks) return false;

@@ -13,14 +13,6 @@ bool is_beside_job(const DomainState& domain) {
   return domain.is_in_trouble() && domain.at_risk.empty();
 }
 
-// With less room than this, the kernel evicts the code that the job is running.
-bool is_cramped(const DomainSample& sample) {
-  constexpr double kCodeInUse = 32 * kMiB;
-  const auto headroom = static_cast<double>(sample.headroom());
-  return headroom < (1 - kThresholds.full_share) * static_cast<double>(sample.capacity()) ||
-         (headroom < kCodeInUse && sample.page_cache > sample.headroom() / 2);
-}
-
 }  // namespace
 
 double earliest_kill(const DomainState& domain) {
@@ -39,9 +31,13 @@ DomainState nearest_limit(const NodeState& state) {
   return is_beside_job(nearest) ? DomainState{nearest.sample} : nearest;
 }
 
-bool is_last_moment(const DomainState& domain, double seconds, double share) {
-  const double lead = seconds + share * domain.diagnosis.window_seconds;
-  return domain.forecast.alarm && (earliest_kill(domain) <= lead || is_cramped(domain.sample));
+bool is_cramped(const DomainState& domain) {
+  constexpr double kCodeInUse = 32 * kMiB;
+  const DomainSample& sample = domain.sample;
+  const auto headroom = static_cast<double>(sample.headroom());
+  return domain.forecast.alarm &&
+         (headroom < (1 - kThresholds.full_share) * static_cast<double>(sample.capacity()) ||
+          (headroom < kCodeInUse && sample.page_cache > sample.headroom() / 2));
 }
 
 }  // namespace oomcast

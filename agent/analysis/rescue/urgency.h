@@ -12,8 +12,12 @@ DomainState nearest_limit(const NodeState& state);
 // In seconds: 0 if the job is stuck at the limit, and infinite if no kill is foreseen.
 double earliest_kill(const DomainState& domain);
 
-// Whether an alarm is on, and a rescue that takes `seconds` can wait no longer. It is also left
-// `share` of the time for which the growth has been seen.
-bool is_last_moment(const DomainState& domain, double seconds, double share);
+// A rescue comes this share of the growth's age ahead of the kill, on top of the time that it
+// takes. Higher is safer where the forecast is late, and disturbs more jobs whose growth was about
+// to end.
+inline constexpr double kRescueLeadShare = 0.05;
+
+// Whether an alarm is on, and so little room is left that the kernel evicts the job's own code.
+bool is_cramped(const DomainState& domain);
 
 }  // namespace oomcast

@@ -13,12 +13,11 @@ namespace {
 
 using Workers = std::vector<const ProcessState*>;
 
-// Workers are replaced this share of the growth's age ahead of the earliest kill. It is more than
-// for the last save, which must still fit if the replacement fails.
-constexpr double kReplacementShare = 0.1;
+// A request reaches the workers within this many samples' time, the wait for the next one included.
+constexpr double kSamplesToAct = 1.5;
 // A replacement has helped if it has freed this share of the most that one did. With less, another
 // process has taken most of the room.
-constexpr double kLeastFreedShare = 0.2;
+constexpr double kLeastFreedShare = 1.0 / 3;
 
 // A trainer copies pages too, and they are freed with the workers that share them.
 bool workers_hold_growth(const Diagnosis& diagnosis, const Workers& workers) {
@@ -42,11 +41,16 @@ void WorkerJudge::note(const Rescue& report) {
   lesson_->done_at = report.seconds;
 }
 
-// A job that is about to die cannot wait for the alarm.
+// Replacing takes no time to speak of, so even growth is left until its likely kill is near, and
+// may yet level off. A job that is about to die cannot wait for the alarm.
 bool WorkerJudge::is_due(const DomainState& limit) const {
-  return is_last_moment(limit, 2 * interval_, kReplacementShare) ||
-         (earliest_kill(limit) <= 1.5 * interval_ &&
-          limit.diagnosis.window_seconds >= kShortestGrowthSeconds);
+  const Forecast& forecast = limit.forecast;
+  const double age = limit.diagnosis.window_seconds;
+  const bool is_even = forecast.shape == Shape::linear || forecast.shape == Shape::saturating;
+  const double seconds =
+      is_even && forecast.kill && !limit.thrashing ? forecast.kill->seconds : earliest_kill(limit);
+  return is_cramped(limit) || ((forecast.alarm || age >= kShortestGrowthSeconds) &&
+                               seconds <= kSamplesToAct * interval_ + kRescueLeadShare * age);
 }
 
 WorkerJudge::Decision WorkerJudge::follow(Replacement& replacement, Lesson& lesson, double headroom,
@@ -103,9 +107,8 @@ WorkerJudge::Decision WorkerJudge::judge(double now, const NodeState& state,
   if (!as_before && !workers_hold_growth(diagnosis, workers)) return {};
   if (!is_due(limit) && !(lesson_ && headroom <= lesson_->headroom)) return {.prevents_kill = true};
   if (!lesson_) {
-    const double in_two_samples = 2 * interval_ * limit.forecast.bytes_per_second;
-    lesson_ = {.limit = limit.sample,
-               .headroom = std::clamp(in_two_samples, headroom / 2, headroom)};
+    const double while_acting = kSamplesToAct * interval_ * limit.forecast.bytes_per_second;
+    lesson_ = {.limit = limit.sample, .headroom = std::max(while_acting, headroom / 2)};
   }
   if (now - lesson_->done_at < lesson_->cost) {
     lesson_->failed_at_headroom = headroom;

@@ -24,7 +24,7 @@ else:
 
 
 def note(*values):
-    with open(f"seen-{RANK}.txt", "a") as file:
+    with open(f"seen-{os.environ.get('LOCAL_RANK', 0)}.txt", "a") as file:
         print(*values, file=file)
 
 
@@ -112,7 +112,7 @@ def lightning_module():
             self.layer, self.kept = torch.nn.Linear(4, 1), []
 
         def training_step(self, batch, _):
-            self.kept.append(torch.ones((KIB << 8) // RANKS))
+            self.kept.append(torch.ones((KIB << 8) // 2))
             time.sleep(PACE)
             return (self.layer(batch["x"]) - batch["labels"]).pow(2).mean()
 
@@ -125,13 +125,13 @@ def lightning_module():
     lightning.seed_everything(0)
     trainer = lightning.Trainer(
         accelerator="cpu",
-        devices=RANKS,
+        devices=2,
         strategy="ddp",
         max_epochs=3,
         enable_progress_bar=False,
         callbacks=[] if PLAIN else [OomcastCallback(then="stop")],
     )
-    trainer.fit(Model(), torch.utils.data.DataLoader(rows(STEPS * RANKS * 2 // 3), 2, True))
+    trainer.fit(Model(), torch.utils.data.DataLoader(rows(STEPS * 4 // 3), 2, True))
 
 
 def trainer_callback():
