@@ -10,7 +10,7 @@ files() {
 }
 
 files '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
-files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+files '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 ruff check --quiet
 ruff format --quiet --check
 /usr/bin/python3 -m mypy

@@ -22,7 +22,8 @@ def why_not_resumable(dataset: Any) -> str:
         return f"{name} is an IterDataPipe"
     if not (hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")):
         return f"{name} is an IterableDataset with no state_dict() and load_state_dict()"
-    stages = [getattr(dataset, "_ex_iterable", None)]  # of a stream of Hugging Face's `datasets`
+    # Those of a stream of Hugging Face's `datasets`.
+    stages: list[Any] = [getattr(dataset, "_ex_iterable", None)]
     for stage in stages:
         if "BufferShuffled" in type(stage).__name__:
             return "the state of a shuffled stream leaves out the samples in its buffer"

@@ -33,6 +33,9 @@ class ReplacingIterator(_MultiProcessingDataLoaderIter):  # type: ignore[misc]
     worker of the same number, and the main process draws no random number.
     """
 
+    _workers_status: list[bool]
+    _persistent_workers: bool
+
     def __init__(self, loader: Any) -> None:
         self._settings = _copy_of(loader)
         self._is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
@@ -145,7 +148,7 @@ class ReplacingIterator(_MultiProcessingDataLoaderIter):  # type: ignore[misc]
             seeds.set_state(self._seeds_state)
         changes = {"batch_sampler" if self._auto_collation else "sampler": [], "generator": seeds}
         self._start(self._settings, states, changes)
-        vars(self).update(place, _held_back=held_back)
+        self.__dict__.update(place, _held_back=held_back)
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         if first_iter:

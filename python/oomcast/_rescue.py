@@ -171,7 +171,9 @@ class Rescuer:
         newest = self.checkpoints[0]
         problem = f"memory ran out again before a step after {newest.step} could be saved"
         has_advanced = newest.step > self._first_step
-        report("restart", "told" if has_advanced else "failed", detail="" if has_advanced else problem)
+        report(
+            "restart", "told" if has_advanced else "failed", detail="" if has_advanced else problem
+        )
         if self._is_first and has_advanced:
             lost = f"; the steps up to {step} will be repeated" if step > newest.step else ""
             say(f"stopping with status 75, to be resumed from {newest.path}{lost}")
@@ -191,7 +193,9 @@ class Rescuer:
         may_try = time.monotonic() > self._retry_at
         return [
             self._requests.is_pending(now, self._need) and may_try,
-            self._note is not None and self._requests.is_last(now) and (may_try or bool(self.checkpoints)),
+            self._note is not None
+            and self._requests.is_last(now)
+            and (may_try or bool(self.checkpoints)),
             too_large,
             self._need if too_large else 0,
             -(now.room_bytes or 0) if now and too_large else -math.inf,

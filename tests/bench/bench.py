@@ -9,6 +9,7 @@ from census_cost import census
 from cow_accuracy import large_process, sampled_cow
 from own_cost import scale, soak, workers
 from recording_cost import recording
+from rescues import idle_loader, new_workers, restarts
 from slowdown import loader, loops, stacks
 
 from cgroups import Cgroup
@@ -25,14 +26,17 @@ PARTS = {
         scale,
         recording,
         census,
+        idle_loader,
         soak,
+        new_workers,
+        restarts,
     )
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-3])
     parser.add_argument(
         "--pairs", type=int, default=20, help="spells with the agent, for each loop"
     )

@@ -20,7 +20,7 @@ import time
 import pytest
 
 from deploy.control_plane import NAMESPACE, ControlPlane
-from harness import MIB, Agent, Puppet, eventually, free_port
+from harness import MIB, ROOT, Agent, Puppet, eventually, free_port
 
 NODE = "gpu-1"
 ACCOUNT = f"system:serviceaccount:{NAMESPACE}:oomcast"
@@ -288,3 +288,11 @@ def test_the_watch_waits_as_long_as_a_busy_server_asks(plane, tmp_path):
         finally:
             server.shutdown()
     assert asked_at[1] - asked_at[0] >= seconds
+
+
+def test_the_example_of_a_restarting_job_is_accepted(plane):
+    example = ROOT / "examples" / "restarting-job.yaml"
+    flags = ["--namespace=team", "--dry-run=server", "--validate=strict", "--output=json"]
+    spec = json.loads(plane.kubectl("create", "--filename", example, *flags))["spec"]
+    (rule,) = spec["podFailurePolicy"]["rules"]
+    assert (rule["action"], rule["onExitCodes"]["values"]) == ("Ignore", [75])

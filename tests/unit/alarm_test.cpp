@@ -244,6 +244,22 @@ TEST_CASE("an alarm ends when a bound that fits becomes known") {
   }
 }
 
+TEST_CASE("an array that stays just short of full is no end to a leak that follows") {
+  const auto loaded = [](double t) { return std::min(60 * t, 595.0); };
+  const Job job{
+      [=](double t) { return Usage{.main = loaded(t), .workers = 4 * std::max(t - 10, 0.0)}; }};
+  Analyzer analyzer;
+  DomainState state;
+  for (int t = 0; t < 55; ++t) {
+    Snapshot snapshot = job.at(t);
+    snapshot.processes[0].buffers = Buffers{mib(600), mib(loaded(t))};
+    state = analyzer.add(snapshot).domains[0];
+    if (t > 15) REQUIRE(state.forecast.outlook != Outlook::fits);
+  }
+  CHECK(state.forecast.alarm);
+  CHECK(state.diagnosis.cause == Cause::worker_growth);
+}
+
 TEST_CASE("a slow leak under peaks that fall between samples is alarmed several peaks ahead") {
   constexpr double kGap = 3.7;
   for (const double interval : {0.25, 1.0}) {

@@ -44,11 +44,14 @@ Rescue* RescueHistory::entry_for(const Rescue& report) {
   auto& all = rescues_.latest;
   const auto last = std::ranges::find(all.rbegin(), all.rend(), report.kind, &Rescue::kind);
   if (last == all.rend()) return nullptr;
-  const bool continues = report.kind == Rescue::Kind::save ? continues_save(*last, report)
-                         : report.kind == Rescue::Kind::workers
-                             ? report.state != Stage::unanswered || last->state == Stage::unanswered
-                             : report.state != Stage::told || last->state == Stage::told;
-  return continues ? &*last : nullptr;
+  if (report.kind == Rescue::Kind::save) {
+    const bool is_of_earlier_run = std::any_of(all.rbegin(), last, [](const Rescue& later) {
+      return later.kind == Rescue::Kind::restart && later.is_done();
+    });
+    return !is_of_earlier_run && continues_save(*last, report) ? &*last : nullptr;
+  }
+  const Stage first = report.kind == Rescue::Kind::workers ? Stage::unanswered : Stage::told;
+  return report.state != first || last->state == first ? &*last : nullptr;
 }
 
 void RescueHistory::count(const Rescue& rescue, int sign) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/analysis/rescue/urgency.h"
 #include "agent/analysis/thresholds.h"
@@ -24,9 +25,13 @@ bool workers_hold_growth(const Diagnosis& diagnosis, const Workers& workers) {
   const auto is_one = [&](const ProcessRef& process) {
     return std::ranges::count(workers, process.pid, [](auto* p) { return p->sample.key.pid; }) > 0;
   };
-  return (diagnosis.culprit && is_one(*diagnosis.culprit)) ||
-         (diagnosis.cause == Cause::cow &&
-          std::ranges::any_of(diagnosis.top_growers, is_one, &ProcessGrowth::process));
+  double in_workers = 0;
+  double in_others = 0;
+  for (const auto& [process, bytes] : diagnosis.top_growers)
+    (is_one(process) ? in_workers : in_others) += bytes;
+  if (diagnosis.culprit && is_one(*diagnosis.culprit)) return true;
+  return is_within_jobs(diagnosis.cause) &&
+         in_workers > (diagnosis.cause == Cause::cow ? 0 : in_others);
 }
 
 }  // namespace
@@ -41,16 +46,19 @@ void WorkerJudge::note(const Rescue& report) {
   lesson_->done_at = report.seconds;
 }
 
-// Replacing takes no time to speak of, so even growth is left until its likely kill is near, and
-// may yet level off. A job that is about to die cannot wait for the alarm.
-bool WorkerJudge::is_due(const DomainState& limit) const {
+// Replacing takes next to no time, so growth is left for as long as it may yet level off. A job
+// that is about to die cannot wait for the alarm.
+bool WorkerJudge::is_due(const DomainState& limit, double risen) const {
   const Forecast& forecast = limit.forecast;
   const double age = limit.diagnosis.window_seconds;
-  const bool is_even = forecast.shape == Shape::linear || forecast.shape == Shape::saturating;
-  const double seconds =
-      is_even && forecast.kill && !limit.thrashing ? forecast.kill->seconds : earliest_kill(limit);
-  return is_cramped(limit) || ((forecast.alarm || age >= kShortestGrowthSeconds) &&
-                               seconds <= kSamplesToAct * interval_ + kRescueLeadShare * age);
+  if (limit.thrashing || is_cramped(limit)) return true;
+  if (!forecast.kill || (!forecast.alarm && age < kShortestGrowthSeconds)) return false;
+  const double lead = kSamplesToAct * interval_ + kRescueLeadShare * age;
+  if (forecast.shape == Shape::sawtooth || forecast.shape == Shape::spikes)
+    return forecast.kill->earliest <= lead;
+  const double next_step = kThresholds.unlike * forecast.swing.value_or(0);
+  return static_cast<double>(limit.sample.headroom()) <= next_step ||
+         (forecast.kill->seconds <= lead && risen > forecast.bytes_per_second * interval_ / 2);
 }
 
 WorkerJudge::Decision WorkerJudge::follow(Replacement& replacement, Lesson& lesson, double headroom,
@@ -95,6 +103,7 @@ WorkerJudge::Decision WorkerJudge::judge(double now, const NodeState& state,
   }
   const DomainState& limit = lesson_ && !nearest.forecast.alarm ? *known : nearest;
   const auto headroom = static_cast<double>((lesson_ ? *known : nearest).sample.headroom());
+  const double risen = std::exchange(last_headroom_, headroom) - headroom;
   if (lesson_ && replacement_) return follow(*replacement_, *lesson_, headroom, workers);
   if (lesson_ && lesson_->failed_at_headroom) {
     if (headroom <= 2 * *lesson_->failed_at_headroom + lesson_->headroom) return {};
@@ -105,7 +114,8 @@ WorkerJudge::Decision WorkerJudge::judge(double now, const NodeState& state,
   const Diagnosis& diagnosis = limit.diagnosis;
   const bool as_before = lesson_ && !workers.empty() && !diagnosis.culprit;
   if (!as_before && !workers_hold_growth(diagnosis, workers)) return {};
-  if (!is_due(limit) && !(lesson_ && headroom <= lesson_->headroom)) return {.prevents_kill = true};
+  if (!is_due(limit, risen) && !(lesson_ && headroom <= lesson_->headroom))
+    return {.prevents_kill = true};
   if (!lesson_) {
     const double while_acting = kSamplesToAct * interval_ * limit.forecast.bytes_per_second;
     lesson_ = {.limit = limit.sample, .headroom = std::max(while_acting, headroom / 2)};

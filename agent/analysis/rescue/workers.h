@@ -48,9 +48,11 @@ class WorkerJudge {
 
   Decision follow(Replacement& replacement, Lesson& lesson, double headroom,
                   const std::vector<const ProcessState*>& workers);
-  [[nodiscard]] bool is_due(const DomainState& limit) const;
+  // `risen` is since the sample before.
+  [[nodiscard]] bool is_due(const DomainState& limit, double risen) const;
 
   double interval_;
+  double last_headroom_ = 0;
   std::optional<Replacement> replacement_;
   std::optional<Lesson> lesson_;
 };

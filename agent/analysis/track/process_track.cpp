@@ -105,6 +105,13 @@ void ProcessTrack::follow_buffers(double t, const std::optional<Buffers>& buffer
   fill_rate_ = t > first_fill_->t
                    ? static_cast<double>(now.resident - first_fill_->bytes) / (t - first_fill_->t)
                    : 0;
+  if (now.resident != last_fill_.bytes) last_fill_ = {t, now.resident};
+  // One that has stood still for long, when it would be full by now, explains no later growth. Its
+  // rest may be padding, or another mapping that the kernel has merged with it.
+  const double still = t - last_fill_.t;
+  if (still > kThresholds.passing_share * (t - first_fill_->t) &&
+      still * fill_rate_ > static_cast<double>(now.size - now.resident))
+    fill_rate_ = 0;
 }
 
 ProcessPoint ProcessTrack::growth_since(double t, const ProcessSample& sample) const {

@@ -106,6 +106,7 @@ class ProcessTrack {
   bool reading_files_ = false;
   std::optional<Mark> import_;  // its file pages when they last rose
   std::optional<Mark> first_fill_;
+  Mark last_fill_;
   int64_t buffer_size_ = 0;
   double fill_rate_ = 0;
   std::optional<Trend> rss_trend_;

@@ -20,6 +20,7 @@ JobAcctGatherFrequency=1
 JobAcctGatherParams=OverMemoryKill
 Epilog=/usr/local/bin/slurm-epilog.sh
 SlurmdParameters=config_overrides
+AuthInfo=cred_expire=30
 NodeName=n1 NodeHostname=node Port=17001 CPUs=2 RealMemory=1500
 NodeName=n2 NodeHostname=node Port=17002 CPUs=2 RealMemory=1500
 PartitionName=all Nodes=n1,n2 Default=YES State=UP
@@ -44,6 +45,25 @@ while os.waitpid(-1, os.WNOHANG)[0] == 0:
         kept.append(b"1" * 2**20)
     time.sleep(0.25)
 os._exit(1)
+"""
+# Only the second task leaks. It tells the first through a file, as ranks would by an all-reduce.
+REQUEUED_JOB = """
+import os, pathlib, sys, time
+import oomcast
+task, saved = os.environ["SLURM_PROCID"], pathlib.Path("/tmp/step")
+first, kept = int(saved.read_text() if saved.exists() else 0), []
+while task == "0":
+    time.sleep(0.2)
+    if saved.exists() and int(saved.read_text()) > first:
+        sys.exit(0 if saved.read_text() == "300" else 75)
+for step in range(first + 1, 301):
+    kept.append(b"1" * 2**20)
+    print("step", step, flush=True)
+    time.sleep(0.25)
+    if step == 300 or oomcast.should_save():
+        pathlib.Path("/tmp/new").write_text(str(step))
+        os.replace("/tmp/new", saved)
+        sys.exit(0 if step == 300 else 75)
 """
 SRUN = "cd /tmp; runuser -u nobody -- srun"
 
@@ -99,6 +119,20 @@ def test_a_save_reaches_both_nodes(vm):
     print(output)
     assert re.search(r"^1: .*time to save: the kill may be", output, re.M)
     assert re.search(r"^0: .*time to save: another task of the step asks", output, re.M)
+
+
+def test_the_example_requeues_a_job_until_it_is_done(vm):
+    vm.write("/tmp/requeued.py", REQUEUED_JOB)
+    vm.run(
+        f"cp -r {ROOT}/python/oomcast {ROOT}/examples/requeue.sbatch /tmp; chmod -R a+rX /tmp/oomcast"
+    )
+    flags = "--wait --nodes 2 --ntasks 2 --mem 260M --time 10 -o requeued"
+    job = "requeue.sbatch /usr/bin/python3 -B requeued.py"
+    vm.run(f"cd /tmp; runuser -u nobody -- sbatch {flags} {job}")
+    output = vm.run("cat /tmp/requeued")
+    print(output)
+    assert re.findall(r"^step (\d+)$", output, re.M) == [str(step) for step in range(1, 301)]
+    assert "stopped so that it can be started again" in output and "xceeded" not in output
 
 
 def test_the_epilog_appends_the_summary_to_a_batch_jobs_output(vm):

@@ -16,7 +16,7 @@ import transformers
 
 import oomcast
 import oomcast.huggingface
-from oomcast import _rescue
+from oomcast import _requests, _rescue
 from oomcast.lightning import OomcastCallback
 
 RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -124,8 +124,10 @@ def a_save_that_cannot_fit_on_one_node_is_not_begun_on_any():
     _rescue.status = lambda: oomcast.Status(
         "kill", True, 99, 99, 99, 2**40, 0, room, "cow", 1, room
     )
+    refusals = []
+    _requests.report = lambda kind, state, step, detail: refusals.append(detail)
     fit()
-    assert os.listdir() == []
+    assert os.listdir() == [] and refusals == ["it needed about 16 MiB, and 1 MiB were left"]
 
 
 def nothing_but_a_checkpoint_is_replaced():

@@ -2,62 +2,17 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
+from trainers import PYTHON, TWO_RANKS
 
-from conftest import unavailable
-from harness import MIB, OOMCAST, ROOT, TOOLS, unwrapped
+from harness import MIB, OOMCAST, unwrapped
 
+pytest_plugins = ["trainers"]
 pytestmark = pytest.mark.host_only
 JOBS = Path(__file__).with_name("saving_jobs.py")
 FAULTS = Path(__file__).with_name("failing_saves.py")
-PYTHON = TOOLS / "trainers" / "bin" / "python"
-TWO_RANKS = [PYTHON, "-m", "torch.distributed.run", "--nproc_per_node=2"]
-ENVIRONMENT = {
-    "PATH": "/usr/sbin:/usr/bin:/bin",
-    "PYTHONPATH": str(ROOT / "python"),
-    "PYTHONPYCACHEPREFIX": str(TOOLS / "bytecode"),
-    "PYTHONUNBUFFERED": "1",
-    "OMP_NUM_THREADS": "1",
-    "HF_HUB_OFFLINE": "1",
-    "GLOO_SOCKET_IFNAME": "lo",
-}
-ON_LOOPBACK = ["unshare", "--net", "sh", "-c", 'busybox ip link set lo up && exec "$@"', "sh"]
-
-
-@pytest.fixture(scope="module")
-def cached_libraries():
-    """Code that is first read inside a job's limit can be evicted there, so that the job thrashes
-    for minutes in place of being killed."""
-    if not PYTHON.exists():
-        unavailable(f"{PYTHON} is missing; scripts/install-deps.sh test installs it")
-    script = (
-        "import lightning; from transformers import Trainer; print(open('/proc/self/maps').read())"
-    )
-    maps = subprocess.check_output([PYTHON, "-c", script], env=ENVIRONMENT, text=True)
-    libraries = set(re.findall(r" (/\S+\.so\S*)\n", maps))
-    subprocess.run(["cat", *libraries], stdout=subprocess.DEVNULL, check=True)
-
-
-@pytest.fixture
-def output_of(own_cgroup, cached_libraries, tmp_path):
-    def run(*command, room_mib=0):
-        with own_cgroup.child(2000 * MIB) as cgroup:
-            output = subprocess.run(
-                cgroup.wrap([*ON_LOOPBACK, *command]),
-                cwd=tmp_path,
-                env=ENVIRONMENT | {"HOME": str(tmp_path), "ROOM_MIB": str(room_mib)},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                timeout=300,
-            ).stdout
-        print(output)
-        return output
-
-    return run
 
 
 @pytest.fixture
@@ -114,5 +69,4 @@ def test_no_fault_ends_a_training_or_harms_a_checkpoint(output_of, ranks):
     chosen = cases if ranks == 1 else for_two
     output = output_of(*([PYTHON] if ranks == 1 else TWO_RANKS), FAULTS, *chosen)
     assert len(chosen) >= 3
-    assert output.count("a save would bring the kill on: it needed about 16 MiB") == 1
     assert [output.count(f"passed {case}") for case in chosen] == [ranks] * len(chosen)

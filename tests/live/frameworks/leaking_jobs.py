@@ -1,7 +1,8 @@
 """Jobs that need a rescue to finish. Usage: leaking_jobs.py JOB STEPS SECONDS_A_STEP KIB_A_STEP
 
 Each rank appends what it has trained on to seen-RANK.txt, a line for each step. In all, the job
-grows by about KIB_A_STEP. With PLAIN set in the environment, it uses nothing of oomcast.
+grows by about KIB_A_STEP. With PLAIN set in the environment, it is not rescued. With ROOM_MIB, it
+first fills its limit but for that much, so that its life does not depend on its imports.
 """
 
 import gc
@@ -13,14 +14,28 @@ import time
 import torch
 import torch.distributed as dist
 
+import oomcast
+
 STEPS, PACE, KIB = int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4])
 RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 PLAIN = "PLAIN" in os.environ
 BATCH = 8
+BALLAST = []
 if PLAIN:
     from torch.utils.data import DataLoader
 else:
     from oomcast.data import DataLoader
+
+
+def leave_room():
+    room = int(os.environ.get("ROOM_MIB", 0)) << 20
+    if dist.is_initialized():
+        dist.barrier()
+    if room and os.environ.get("LOCAL_RANK", "0") == "0":
+        time.sleep(0.3)
+        BALLAST.append(b"1" * max(oomcast.status().headroom_bytes - room, 0))
+    if dist.is_initialized():
+        dist.barrier()
 
 
 def note(*values):
@@ -39,6 +54,7 @@ def train_on(dataset, epochs=1, **settings):
     loader = DataLoader(
         dataset, BATCH, sampler=sampler, num_workers=2, multiprocessing_context="fork", **settings
     )
+    leave_room()
     began = time.monotonic()
     for epoch in range(epochs):
         sampler.set_epoch(epoch)
@@ -70,7 +86,8 @@ def copied_rows():
         rows = [{"id": i, "text": f"{i} " + "word " * 60} for i in range(200_000)]  # noqa: RUF012
 
         def load(self, index):
-            for row in random.Random(index).choices(self.rows, k=max(KIB // 8 // BATCH // RANKS, 1)):
+            count = max(KIB // 8 // BATCH // RANKS, 1)
+            for row in random.Random(index).choices(self.rows, k=count):
                 len(row["text"])
 
     train_on(Table())
@@ -111,6 +128,9 @@ def lightning_module():
             super().__init__()
             self.layer, self.kept = torch.nn.Linear(4, 1), []
 
+        def on_fit_start(self):
+            leave_room()
+
         def training_step(self, batch, _):
             self.kept.append(torch.ones((KIB << 8) // 2))
             time.sleep(PACE)
@@ -137,7 +157,7 @@ def lightning_module():
 def trainer_callback():
     import transformers
 
-    import oomcast.huggingface
+    from oomcast.huggingface import add_to
 
     class Model(torch.nn.Linear):
         def forward(self, id, x, labels):
@@ -166,9 +186,13 @@ def trainer_callback():
     data = rows(STEPS * 2 // 3)
     trainer = transformers.Trainer(Model(4, 1), settings, train_dataset=data, callbacks=[Plots()])
     if not PLAIN:
-        oomcast.huggingface.add_to(trainer, then="stop")
+        add_to(trainer, then="stop")
+    leave_room()
     trainer.train()
 
 
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
+    if dist.is_initialized():
+        dist.barrier()
+        os._exit(0)  # Gloo's threads can abort a process while Python shuts down

@@ -148,7 +148,9 @@ def a_sampler_is_read_at_the_same_moments():
 def epochs_that_are_given_up():
     for persistent in (False, True):
         settings = {"num_workers": 2, "persistent_workers": persistent}
-        theirs, _ = samples_of(DataLoader(Rows(50), collate_fn=as_it_is, **settings, **FORK), (), 3, 3)
+        theirs, _ = samples_of(
+            DataLoader(Rows(50), collate_fn=as_it_is, **settings, **FORK), (), 3, 3
+        )
         loader = oomcast.data.DataLoader(Rows(50), collate_fn=as_it_is, **settings, **FORK)
         ours, pids = samples_of(loader, {1}, 3, 3)
         assert [rows[0][0] for *_, rows in ours] == [rows[0][0] for *_, rows in theirs]
