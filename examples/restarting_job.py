@@ -77,5 +77,6 @@ def main() -> int:
 if __name__ == "__main__":
     status = main()
     if dist.is_initialized():
+        dist.barrier()
         dist.destroy_process_group()
     sys.exit(status)

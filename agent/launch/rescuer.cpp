@@ -125,7 +125,7 @@ void Rescuer::consider(const NodeState& state, const StepShare& step) {
 
 bool Rescuer::has_stopped_for_restart(const Ending& ending) {
   read_reports();
-  if (ending.status == 0) return false;
+  if (ending.status == 0 || (ending.interrupted && ending.status != kRestartStatus)) return false;
   if (!has_stopped_ && most_restarts_ &&
       (ending.status == kRestartStatus || (exit_after_save_ && ending.signal == 0) ||
        ranks_.any_exited_with(kRestartStatus)))
@@ -146,6 +146,7 @@ bool Rescuer::agrees_to_restart(const Ending& ending, const Rescues& so_far) {
 
 void Rescuer::note_restart(std::string problem) {
   const auto state = problem.empty() ? Rescue::State::begun : Rescue::State::failed;
+  read_reports();  // those of processes that have outlived the command
   ++restarts_;
   ranks_ = {};
   note_now(Rescue::Kind::restart, state, std::move(problem));

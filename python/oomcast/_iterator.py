@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 import time
+import types
 import weakref
 from typing import Any
 
@@ -20,11 +21,11 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 _iterators: weakref.WeakSet[ReplacingIterator] = weakref.WeakSet()
 
 
-def _copy_of(loader: Any, **changes: Any) -> Any:
-    """It does not refer to the loader, which may hold the iterator and must be able to free it."""
-    copy = object.__new__(torch.utils.data.DataLoader)
-    vars(copy).update(vars(loader), _iterator=None, **changes)
-    return copy
+def _settings_of(loader: Any) -> dict[str, Any]:
+    """They do not refer to the loader, which may hold the iterator and must be able to free it."""
+    properties = ("_index_sampler", "_auto_collation", "multiprocessing_context")
+    names = [name for name in (*vars(loader), *properties) if name != "_iterator"]
+    return {name: getattr(loader, name) for name in names}
 
 
 class ReplacingIterator(_MultiProcessingDataLoaderIter):  # type: ignore[misc]
@@ -37,7 +38,7 @@ class ReplacingIterator(_MultiProcessingDataLoaderIter):  # type: ignore[misc]
     _persistent_workers: bool
 
     def __init__(self, loader: Any) -> None:
-        self._settings = _copy_of(loader)
+        self._settings = _settings_of(loader)
         self._is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
         self._held_back: collections.deque[Any] = collections.deque()
         self._holds_back = self._is_replacing = self._must_stay = False
@@ -46,23 +47,18 @@ class ReplacingIterator(_MultiProcessingDataLoaderIter):  # type: ignore[misc]
         self._generations = 0
         self._seeds_state = (loader.generator or torch.default_generator).get_state()
         self._next_look, self._thread = 0.0, threading.get_ident()
-        self._start(loader, [None] * loader.num_workers, {})
+        self._start([None] * loader.num_workers)
         _iterators.add(self)
 
-    def _start(
-        self, loader: Any, states: list[WorkerState | None], changes: dict[str, Any]
-    ) -> None:
+    def _start(self, states: list[WorkerState | None], **changes: Any) -> None:
+        loader = types.SimpleNamespace(**{**self._settings, **changes})
         self._handover = Handover(loader, states)
-        side = self._handover.worker_side
-        changes["worker_init_fn"] = side.initialise
+        loader.worker_init_fn = self._handover.worker_side.initialise
         if self._is_stream:
-            changes["collate_fn"] = side.collate
+            loader.collate_fn = self._handover.worker_side.collate
         self._started_at = time.monotonic()
         self._generations += 1
-        copy = _copy_of(loader, **changes)
-        if self._generations == 1:
-            copy.__class__ = type(loader)  # a subclass may have a sampler of its own making
-        super().__init__(copy)
+        super().__init__(loader)
         self._handover.note_started()
         report("workers", "ready", detail=" ".join(str(worker.pid) for worker in self._workers))
 
@@ -146,8 +142,7 @@ class ReplacingIterator(_MultiProcessingDataLoaderIter):  # type: ignore[misc]
         seeds = torch.Generator().manual_seed(self._base_seed)
         if self._is_stream:  # its order may follow from the seed, which therefore stays
             seeds.set_state(self._seeds_state)
-        changes = {"batch_sampler" if self._auto_collation else "sampler": [], "generator": seeds}
-        self._start(self._settings, states, changes)
+        self._start(states, _index_sampler=[], generator=seeds)
         self.__dict__.update(place, _held_back=held_back)
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:

@@ -83,6 +83,7 @@ class Rescuer:
         self._is_evaluating = self._is_first = False
         self._retry_at = 0.0
         self._first_step = 0
+        self._trainers_path = ""  # of its latest checkpoint, which a rescue of that step shares
         self._headroom_when_due: float | None = None  # when a stop was first put off
 
     def checkpoint_to_resume(self, ranks: Ranks, note_path: str) -> str | None:
@@ -113,6 +114,7 @@ class Rescuer:
 
     def note_trainers_save(self, step: int, path: str) -> None:
         own = Checkpoint(path, step, is_rescue=False)
+        self._trainers_path = path
         if not self.checkpoints or step < self.checkpoints[0].step or own in self.checkpoints:
             return
         is_newer = step > self.checkpoints[0].step
@@ -213,6 +215,7 @@ class Rescuer:
 
     def _save(self, saver: Saver, ranks: Ranks, step: int) -> None:
         path, problem, began = "", "", time.monotonic()
+        saved: list[Checkpoint] = []
 
         def on_all(action: Callable[[], None], takes_part: bool = True) -> bool:
             """Waits for every rank, and returns whether the action has worked on all."""
@@ -227,6 +230,7 @@ class Rescuer:
         def prepare() -> None:
             nonlocal path
             path = saver.prepare()
+            saved.append(Checkpoint(path, step, is_rescue=path != self._trainers_path))
             report("save", "begun", step, path)
 
         is_saved = (
@@ -234,13 +238,13 @@ class Rescuer:
             and on_all(saver.write)
             and on_all(saver.commit, ranks.is_first)
             and on_all(saver.commit, ranks.is_first_on_node and not ranks.is_first)
-            and on_all(lambda: self._write_note([Checkpoint(path, step, is_rescue=True)]))
+            and on_all(lambda: self._write_note(saved))
         )
         self._retry_at = 0 if is_saved else time.monotonic() + _SECONDS_BETWEEN_TRIES
         if is_saved:
             self._requests.is_pending(status(), self._need)  # another rank may have seen it first
             self._requests.answer()
-            self.checkpoints = [Checkpoint(path, step, is_rescue=True)]
+            self.checkpoints = saved
             report("save", "done", step, path, cost=time.monotonic() - began)
         else:
             report("save", "failed", step, path, problem and f"of {problem}")

@@ -1,4 +1,4 @@
-"""What the rescues cost: jobs of ten minutes that need one, and the loader in a job that does not."""
+"""What the rescues cost: jobs of ten minutes that need one, and the loader in a healthy job."""
 
 import contextlib
 import json

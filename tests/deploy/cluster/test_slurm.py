@@ -123,9 +123,7 @@ def test_a_save_reaches_both_nodes(vm):
 
 def test_the_example_requeues_a_job_until_it_is_done(vm):
     vm.write("/tmp/requeued.py", REQUEUED_JOB)
-    vm.run(
-        f"cp -r {ROOT}/python/oomcast {ROOT}/examples/requeue.sbatch /tmp; chmod -R a+rX /tmp/oomcast"
-    )
+    vm.run(f"cp -r {ROOT}/python/oomcast {ROOT}/examples/requeue.sbatch /tmp")
     flags = "--wait --nodes 2 --ntasks 2 --mem 260M --time 10 -o requeued"
     job = "requeue.sbatch /usr/bin/python3 -B requeued.py"
     vm.run(f"cd /tmp; runuser -u nobody -- sbatch {flags} {job}")

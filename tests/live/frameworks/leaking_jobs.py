@@ -110,7 +110,7 @@ def uncollected_cycles():
             record["self"] = record
 
     gc.disable()
-    train_on(Cyclic(epochs=2), epochs=2)
+    train_on(Cyclic())
 
 
 def rows(count):

@@ -57,8 +57,8 @@ def take_what_was_seen(folder):
     ("launcher", "job", "room_mib", "kind", "holder"),
     [
         (TWO_RANKS, "copied_rows 600 0.02 400", 140, "workers", "Table.rows"),
-        ([PYTHON], "cached_samples 450 0.02 800", 150, "workers", "Cached.cache"),
-        ([PYTHON], "uncollected_cycles 600 0.02 800", 150, "workers", "dict"),
+        ([PYTHON], "cached_samples 750 0.02 350", 150, "workers", "Cached.cache"),
+        ([PYTHON], "uncollected_cycles 1100 0.01 200", 150, "workers", "dict"),
         (TWO_RANKS, "lightning_module 450 0.02 1000", 300, "restart", "Model.kept"),
         ([PYTHON], "trainer_callback 450 0.02 1000", 300, "restart", "Plots.kept"),
     ],
