@@ -50,8 +50,7 @@ Rescue* RescueHistory::entry_for(const Rescue& report) {
     });
     return !is_of_earlier_run && continues_save(*last, report) ? &*last : nullptr;
   }
-  if (report.kind == Rescue::Kind::restart && report.state == Stage::failed && last->is_done())
-    return nullptr;
+  if (report.state == Stage::failed && last->is_done()) return nullptr;
   const Stage first = report.kind == Rescue::Kind::workers ? Stage::unanswered : Stage::told;
   return report.state != first || last->state == first ? &*last : nullptr;
 }

@@ -25,13 +25,9 @@ bool workers_hold_growth(const Diagnosis& diagnosis, const Workers& workers) {
   const auto is_one = [&](const ProcessRef& process) {
     return std::ranges::count(workers, process.pid, [](auto* p) { return p->sample.key.pid; }) > 0;
   };
-  double in_workers = 0;
-  double in_others = 0;
-  for (const auto& [process, bytes] : diagnosis.top_growers)
-    (is_one(process) ? in_workers : in_others) += bytes;
-  if (diagnosis.culprit && is_one(*diagnosis.culprit)) return true;
-  return is_within_jobs(diagnosis.cause) &&
-         in_workers > (diagnosis.cause == Cause::cow ? 0 : in_others);
+  return (diagnosis.culprit && is_one(*diagnosis.culprit)) ||
+         (diagnosis.cause == Cause::cow &&
+          std::ranges::any_of(diagnosis.top_growers, is_one, &ProcessGrowth::process));
 }
 
 }  // namespace
