@@ -77,7 +77,7 @@ n = os.path.getsize('starts')
 exit(75)"""
     result, counted, rescues = run(["--restart=5"], *PYTHON, script)
     assert (result.returncode, counted, rescues[-1]["done"]) == (75, starts, False)
-    assert words in result.stderr
+    assert words in result.stderr and "memory is running out" not in result.stderr
 
 
 @pytest.mark.parametrize(

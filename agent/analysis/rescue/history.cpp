@@ -68,6 +68,9 @@ std::vector<RescueNews> RescueHistory::add(const std::vector<Rescue>& reports) {
   for (const Rescue& report : reports) {
     Rescue* entry = entry_for(report);
     const Rescue before = entry != nullptr ? *entry : Rescue{.kind = report.kind};
+    // A job can also report saves that nobody has asked for.
+    const bool is_routine =
+        report.is_trainers_own() || (entry == nullptr && report.is_checkpoint());
     if (entry == nullptr) {
       if (rescues_.latest.size() == kMostKept) rescues_.latest.erase(rescues_.latest.begin());
       entry = &rescues_.latest.emplace_back(report);
@@ -77,7 +80,7 @@ std::vector<RescueNews> RescueHistory::add(const std::vector<Rescue>& reports) {
     count(before, -1);
     count(*entry, 1);
     const bool has_failed = entry->state == Stage::failed && before.state != Stage::failed;
-    if (has_failed || (entry->is_done() && !before.is_done() && !entry->is_trainers_own()))
+    if (has_failed || (entry->is_done() && !before.is_done() && !is_routine))
       news.push_back({*entry, rescues_.of(entry->kind).count});
   }
   return news;
