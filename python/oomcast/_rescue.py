@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 import time
 from typing import Any, Callable, Literal, Protocol, TypeVar, cast
 
@@ -62,7 +63,7 @@ class Rescuer:
     """Every rank must make the same calls at the same steps."""
 
     def __init__(self, every_n_steps: int, then: Then) -> None:
-        if not isinstance(every_n_steps, int) or every_n_steps < 1:
+        if not isinstance(every_n_steps, numbers.Real) or every_n_steps < 1:
             raise ValueError(f"every_n_steps must be 1 or more, not {every_n_steps!r}")
         if then not in ("continue", "stop"):
             raise ValueError(f'then must be "continue" or "stop", not {then!r}')
@@ -115,9 +116,11 @@ class Rescuer:
     def note_trainers_save(self, step: int, path: str) -> None:
         own = Checkpoint(path, step, is_rescue=False)
         self._trainers_path = path
-        if not self.checkpoints or step < self.checkpoints[0].step or own in self.checkpoints:
+        if not self.checkpoints:
             return
         is_newer = step > self.checkpoints[0].step
+        if not is_newer and self.checkpoints[0] != Checkpoint(path, step, is_rescue=True):
+            return
         self.checkpoints = [own, *(c for c in self.checkpoints if c.is_rescue and c.path != path)]
         if is_newer:
             report("save", "done", step, path, "the trainer's own, which is newer than the rescue")

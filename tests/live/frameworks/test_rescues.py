@@ -45,6 +45,13 @@ def test_trainers_stop_and_resume(output_of):
     )
 
 
+def test_a_note_of_version_1_is_read(output_of):
+    script = f"""import sys; from oomcast._resume import ResumeNote
+sys.argv = ["train.py", "--rate=0.1"]
+print([one.step for one in ResumeNote("{ROOT}/tests/data/formats/note-1.resume").read()])"""
+    assert output_of(PYTHON, "-c", script) == "[9, 7]\n"
+
+
 def take_what_was_seen(folder):
     files = sorted(folder.glob("seen-*.txt"))
     seen = [file.read_text() for file in files]
