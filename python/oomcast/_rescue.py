@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-import numbers
 import time
-from typing import Any, Callable, Literal, Protocol, TypeVar, cast
+from typing import Any, Callable, Literal, Protocol, SupportsFloat, TypeVar, cast
 
 from oomcast._agreement import Ranks
 from oomcast._requests import MIB, SaveRequests, fits, say, say_once
@@ -63,7 +62,7 @@ class Rescuer:
     """Every rank must make the same calls at the same steps."""
 
     def __init__(self, every_n_steps: int, then: Then) -> None:
-        if not isinstance(every_n_steps, numbers.Real) or every_n_steps < 1:
+        if not isinstance(every_n_steps, SupportsFloat) or every_n_steps < 1:
             raise ValueError(f"every_n_steps must be 1 or more, not {every_n_steps!r}")
         if then not in ("continue", "stop"):
             raise ValueError(f'then must be "continue" or "stop", not {then!r}')
@@ -245,8 +244,7 @@ class Rescuer:
         )
         self._retry_at = 0 if is_saved else time.monotonic() + _SECONDS_BETWEEN_TRIES
         if is_saved:
-            self._requests.is_pending(status(), self._need)  # another rank may have seen it first
-            self._requests.answer()
+            self._requests.answer(status())  # another rank may have seen the request first
             self.checkpoints = saved
             report("save", "done", step, path, cost=time.monotonic() - began)
         else:

@@ -9,7 +9,7 @@ using Stage = Rescue::State;
 
 bool continues_save(const Rescue& entry, const Rescue& report) {
   if (entry.state == Stage::unanswered) return true;
-  if (report.state == Stage::unanswered) return false;
+  if (report.state == Stage::unanswered) return entry.state == Stage::begun;  // which answers it
   return entry.state == Stage::told || (entry.is_trainers_own() && report.is_trainers_own()) ||
          (entry.step == report.step && entry.path == report.path &&
           (entry.state != Stage::failed || report.state == Stage::failed));

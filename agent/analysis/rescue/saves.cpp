@@ -10,6 +10,8 @@ namespace {
 
 // The last save is left this many times as long as the one before it took.
 constexpr double kSlowerSave = 2;
+// Repeats of it take this share of the job's time at most.
+constexpr double kMostSavingShare = 0.05;
 
 }  // namespace
 
@@ -38,7 +40,9 @@ bool SaveJudge::judge(double now, const DomainState& limit, bool at_once) {
                     : earliest_kill(limit) <= before_ ? Asked::near_kill
                                                       : Asked::at_alarm;
   // A job can outlive its last save by far.
-  const bool is_stale = due == Asked::last && now - saved_at_ > 2 * lead;
+  const bool is_stale =
+      due == Asked::last &&
+      now - saved_at_ > std::max(2 * lead, duration_.value_or(0) / kMostSavingShare);
   const bool asks = at_once || due > asked_ || is_stale;
   asked_ = alarm ? std::max(asked_, due) : Asked::nothing;
   if (!asks) return false;

@@ -58,6 +58,7 @@ def test_a_save_that_needs_a_copy_is_made_while_that_fits_and_not_after(killed):
     """The alarm of this job would come only after the copy has stopped fitting."""
     _, rescues = killed(PYTHON, JOBS, "lightning_job", "large", "plugin", room_mib=500)
     assert rescues[0]["done"] and "begun" not in [rescue["state"] for rescue in rescues]
+    assert sum(rescue["done"] for rescue in rescues) <= 5  # two last chances and three requests
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
