@@ -42,6 +42,11 @@ struct Identity {
   auto operator<=>(const Identity&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// Such processes run the same code.
+inline bool is_alike(const Identity& a, const Identity& b) {
+  return a.role == b.role && a.workload == b.workload;
+}
+
 struct Trend {
   double bytes_per_second = 0;
   double monotonicity = 0;  // 1: only ever rose, 0: no direction, -1: only ever fell

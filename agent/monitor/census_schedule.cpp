@@ -16,6 +16,9 @@ constexpr double kMostSavedSeconds = 1;
 // The budget starts with this, and no search is paid from it. It covers the first counts of a job
 // that would be killed before it had earned them.
 constexpr double kReserveSeconds = 0.25;
+// Start-up can use that up. So this many counts of a culprit may overdraw the budget, by as much as
+// can be saved.
+constexpr int kFirstCounts = 4;
 constexpr double kLongestGap = 60;
 constexpr double kLeastGrowth = kMiB;
 constexpr double kFirstCost = 0.005;
@@ -29,6 +32,14 @@ struct Suspicion {
   double rate = 0;
   bool is_culprit = false;  // of a forecast kill
 };
+
+// Workers take turns at being the culprit, and only one of them is followed.
+bool stands_for_culprit(const Identity& identity, const NodeState& state) {
+  return std::ranges::any_of(state.domains, [&](const DomainState& domain) {
+    const auto& culprit = domain.diagnosis.culprit;
+    return culprit && domain.forecast.kill && is_alike(culprit->identity, identity);
+  });
+}
 
 // RSS misses copied pages and batches that are kept unread, so the diagnoses are asked too.
 std::map<int32_t, Suspicion> suspects_of(const NodeState& state) {
@@ -100,8 +111,7 @@ void CensusSchedule::add_to(Snapshot& snapshot) {
 // faster.
 void CensusSchedule::follow(const ProcessState& process, double rate) {
   auto rival = std::ranges::find_if(followed_, [&](const auto& entry) {
-    const Identity& who = entry.second.identity;
-    return who.role == process.identity.role && who.workload == process.identity.workload;
+    return is_alike(entry.second.identity, process.identity);
   });
   if (rival == followed_.end() && followed_.size() == kMostFollowed)
     rival = std::ranges::min_element(followed_, {}, [](auto& entry) { return entry.second.rate; });
@@ -166,7 +176,7 @@ void CensusSchedule::consider(const NodeState& state) {
   }
 
   const ProcessSample* next = nullptr;
-  double highest = 0;
+  std::pair<bool, double> highest;
   for (const auto& [key, followed] : followed_) {
     if (!growing.contains(key)) continue;
     const auto& [process, suspicion] = growing.at(key);
@@ -176,18 +186,22 @@ void CensusSchedule::consider(const NodeState& state) {
                  std::min(to_seconds(followed.last_ns - followed.first_ns) / 8, kLongestGap));
     const bool has_grown =
         static_cast<double>(bytes_of(*process) - followed.bytes_then) >= kLeastGrowth;
-    const double priority = followed.rate * waited * (suspicion.is_culprit ? 4 : 1);
+    const bool borrows =
+        followed.counts < kFirstCounts && stands_for_culprit(followed.identity, state);
+    const std::pair priority(borrows, followed.rate * waited * (suspicion.is_culprit ? 4 : 1));
     if (waited < gap || !(has_grown || suspicion.is_culprit) || priority <= highest) continue;
     highest = priority;
     next = process;
   }
-  if (next != nullptr) start(*next, allowed_bytes(state));
+  if (next != nullptr) start(*next, allowed_bytes(state), highest.first);
 }
 
-void CensusSchedule::start(const ProcessSample& process, int64_t allowed) {
+void CensusSchedule::start(const ProcessSample& process, int64_t allowed, bool borrows) {
   Followed& followed = followed_.at(process.key);
   const bool searches = followed.taker->will_search() && search_debt_ == 0;
-  if (budget_ < std::min(followed.cost, kMostSavedSeconds) || allowed < kLeastCensusBytes) return;
+  const double needed = borrows ? -kMostSavedSeconds : std::min(followed.cost, kMostSavedSeconds);
+  if (budget_ < needed || allowed < kLeastCensusBytes) return;
+  ++followed.counts;
   if (followed.first_ns == 0) followed.first_ns = now_ns_;
   followed.last_ns = now_ns_;
   followed.bytes_then = bytes_of(process);

@@ -39,6 +39,7 @@ class CensusSchedule {
     int64_t first_ns = 0;
     int64_t last_ns = 0;
     int64_t bytes_then = 0;
+    int counts = 0;
     double cost = 0;  // of its last ordinary census, in seconds
   };
 
@@ -53,7 +54,7 @@ class CensusSchedule {
   void consider(const NodeState& state);
   void follow(const ProcessState& process, double rate);
   [[nodiscard]] int64_t allowed_bytes(const NodeState& state) const;
-  void start(const ProcessSample& process, int64_t allowed);
+  void start(const ProcessSample& process, int64_t allowed, bool borrows);
 
   CensusOptions options_;
   std::string own_cgroup_;

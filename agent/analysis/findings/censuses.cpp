@@ -41,10 +41,6 @@ bool can_have_holder(Cause cause) {
   return cause == Cause::unknown || (is_within_jobs(cause) && cause != Cause::tmpfs_files);
 }
 
-bool is_alike(const Identity& a, const Identity& b) {
-  return a.role == b.role && a.workload == b.workload;
-}
-
 // Empty for a process with little part in the diagnosed growth.
 std::optional<double> rate_in(const Findings& found, int32_t pid) {
   const auto& growers = found.top_growers;

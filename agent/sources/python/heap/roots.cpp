@@ -91,18 +91,19 @@ void walk_unreached(Walk& walk, Reader& reader, const Modules& modules, Address 
       const Type* type = walk.has_seen(object) ? nullptr : walk.type_of(object);
       if (type != nullptr && could_be_holder(object, *type, reader, modules)) {
         found.push_back(walk.add_unreached(object, *type));
-      } else if (type != nullptr && (type->form == Form::dict || type->form == Form::list)) {
+      } else if (!collects && type != nullptr &&
+                 (type->form == Form::dict || type->form == Form::list)) {
         containers.emplace_back(object, type);
       }
       link = reader.reference(link + kWord);
     }
     // With the collector off, plain containers that are part of nothing above can be cycles too.
     for (const auto& [object, type] : containers) {
-      if (collects || walk.tree().size() >= limit) break;
+      if (walk.tree().size() >= limit) break;
       const uint32_t node = walk.add_unreached(object, *type);
-      if (node != 0 && walk.tree()[node].keeping != Keeping::garbage)
-        walk.tree()[node].counted = false;
-      found.push_back(node);
+      if (node == 0) continue;
+      walk.tree()[node].counted = walk.tree()[node].keeping == Keeping::garbage;
+      if (walk.tree()[node].counted) found.push_back(node);
     }
     // Only the youngest generation counts its objects, so only there can the rest be estimated.
     if (i > 0) continue;
