@@ -32,6 +32,9 @@ class Fd {
   int fd_;
 };
 
+// A pidfd. It is invalid on failure, with errno set.
+Fd open_process(int32_t pid);
+
 inline constexpr size_t kDefaultReadLimit = size_t{4} << 20;
 
 // Reads to the end, or to `limit` bytes. The errors of these two do not name the file.

@@ -1,7 +1,6 @@
 #include "agent/launch/rank_exits.h"
 
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,7 +29,7 @@ void RankExits::follow(const std::vector<ProcessState>& processes) {
     const ProcessKey& key = process.sample.key;
     if (process.identity.role != Role::trainer || ranks_.contains(key)) continue;
     std::erase_if(ranks_, [](const auto& rank) { return has_message(rank.second, 0); });
-    ranks_.emplace(key, Fd(static_cast<int>(syscall(SYS_pidfd_open, key.pid, 0))));
+    ranks_.emplace(key, open_process(key.pid));
   }
 }
 

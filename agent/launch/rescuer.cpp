@@ -48,9 +48,9 @@ void Rescuer::note(Rescue report) {
         exit && report.state == Rescue::State::done)
       note({Rescue::Kind::restart, Rescue::State::told, *exit});
     // Every training reports its start, which is a restart only after a stop.
-    if (report.state == Rescue::State::done && !awaits_training_) return;
-    has_stopped_ = report.state == Rescue::State::told;
-    awaits_training_ = has_stopped_ || report.state == Rescue::State::begun;
+    if (report.state == Rescue::State::done && !has_stopped() && restart_ != Rescue::State::begun)
+      return;
+    restart_ = report.state;
   }
   saves_.note(report);
   workers_.note(report);
@@ -108,7 +108,7 @@ void Rescuer::consider(const NodeState& state, const StepShare& step) {
   if (has_failed) note_now(Rescue::Kind::workers, Rescue::State::failed, decision.failure);
 
   const DomainState to_save_for =
-      replaces_workers_ || has_stopped_ ? DomainState{nearest.sample} : nearest;
+      replaces_workers_ || has_stopped() ? DomainState{nearest.sample} : nearest;
   if (saves_.judge(time - began_, to_save_for, has_failed))
     note_now(Rescue::Kind::save, Rescue::State::unanswered);
   file_.write({.domain = nearest,
@@ -126,11 +126,11 @@ void Rescuer::consider(const NodeState& state, const StepShare& step) {
 bool Rescuer::has_stopped_for_restart(const Ending& ending) {
   read_reports();
   if (ending.status == 0 || (ending.interrupted && ending.status != kRestartStatus)) return false;
-  if (!has_stopped_ && most_restarts_ &&
+  if (!has_stopped() && most_restarts_ &&
       (ending.status == kRestartStatus || (exit_after_save_ && ending.signal == 0) ||
        ranks_.any_exited_with(kRestartStatus)))
     note_now(Rescue::Kind::restart, Rescue::State::told);
-  return has_stopped_;
+  return has_stopped();
 }
 
 bool Rescuer::agrees_to_restart(const Ending& ending, const Rescues& so_far) {

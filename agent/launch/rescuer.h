@@ -32,6 +32,7 @@ class Rescuer {
   void note_restart(std::string problem);
 
  private:
+  [[nodiscard]] bool has_stopped() const { return restart_ == Rescue::State::told; }
   void read_reports();
   void note(Rescue report);
   void note_now(Rescue::Kind kind, Rescue::State state, std::string detail = "");
@@ -50,9 +51,8 @@ class Rescuer {
   std::vector<Rescue> unsampled_;
   std::map<int32_t, int> replaceable_;  // by PID, with the samples for which each has been missing
   bool replaces_workers_ = false;
-  bool has_stopped_ = false;               // and has not been started again
+  std::optional<Rescue::State> restart_;   // how far the latest one has got
   std::optional<double> exit_after_save_;  // of a rank, whose exit status is not known
-  bool awaits_training_ = false;
   int restarts_ = 0;
 };
 

@@ -54,6 +54,7 @@ struct JobSummary : JobRecord {
   std::vector<ProcessState> survivors;  // that outlive the command
   std::string survivors_cgroup;  // which still limits them; empty if it was not made for them
   Rescues rescues;
+  bool was_rescued = false;    // from a kill; a job can also restart for reasons of its own
   std::optional<Blame> blame;  // at the last kill, else at its fullest
 };
 

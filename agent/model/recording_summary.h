@@ -90,7 +90,8 @@ struct DomainSummary {
   std::optional<double> peak_rss;  // summed
   double warned_seconds = 0;
   double thrashing_seconds = 0;
-  Rescues rescues;  // of the command that was recorded
+  Rescues rescues;  // these two are of the command that was recorded
+  bool was_rescued = false;
 };
 
 // One node of a job that ran on several.

@@ -61,9 +61,6 @@ struct Rescues {
   [[nodiscard]] const Total& of(Rescue::Kind kind) const {
     return totals.at(static_cast<size_t>(kind));
   }
-  [[nodiscard]] bool kept_job_alive() const {
-    return of(Rescue::Kind::workers).count + of(Rescue::Kind::restart).count > 0;
-  }
 };
 
 // A rescue that has just been done, or has failed.

@@ -122,7 +122,7 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
     verdict.headline = subject + " was stuck at its memory limit" + cause;
     verdict.summary = fmt::format("It was stuck for {} in all, and nothing was killed. {}",
                                   format_duration(summary.thrashing_seconds), peak);
-  } else if (summary.outcome == Outcome::growing && summary.rescues.kept_job_alive()) {
+  } else if (summary.outcome == Outcome::growing && summary.was_rescued) {
     verdict.headline = subject + " kept growing, and had to be rescued" + cause;
     verdict.summary = "It was about to run out of memory when it was rescued. " + peak;
   } else if (summary.outcome == Outcome::growing) {

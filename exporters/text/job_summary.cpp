@@ -55,8 +55,7 @@ std::string verdict_text(const JobSummary& job) {
 std::string forecast_text(const JobSummary& job) {
   if (job.verdict != JobVerdict::growing || !job.main || overran_stated_limit(job)) return "";
   const std::string place = short_name(job.main->sample);
-  if (job.rescues.kept_job_alive())
-    return "it was about to run out of " + place + " when it was rescued";
+  if (job.was_rescued) return "it was about to run out of " + place + " when it was rescued";
   if (job.main->thrashing) return "it was stuck at " + place;
   if (job.main->forecast.until_job_ends) return "it fits until the job ends, under " + place;
   const auto& kill = job.main->forecast.kill;

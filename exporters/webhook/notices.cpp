@@ -51,7 +51,9 @@ std::vector<Message> NoticePlanner::plan(const NodeState& state, bool replaces_w
 }
 
 std::vector<Message> NoticePlanner::plan_end(const JobSummary& job) const {
-  if (!job.rescues.kept_job_alive()) return {};
+  if (job.rescues.of(Rescue::Kind::workers).count + job.rescues.of(Rescue::Kind::restart).count ==
+      0)
+    return {};
   return {{.text = signed_text(closing_text(job)), .kind = Message::Kind::end}};
 }
 

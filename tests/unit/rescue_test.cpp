@@ -136,6 +136,23 @@ TEST_CASE("after a replacement the time left is known at once, and the leak is n
   CHECK_FALSE(job.summary.ask_for);
 }
 
+TEST_CASE("a job that restarts for reasons of its own, far from its limit, was not rescued") {
+  Analyzer analyzer;
+  const CommandJob& command = analyzer.follow_command();
+  for (int t = 0; t < 600; ++t) {
+    Snapshot snapshot = Job{[](double at) { return Usage{.main = at / 10}; }}.at(t);
+    if (t == 400) {
+      snapshot.rescues = {{RescueKind::restart, RescueState::told, 399.5},
+                          {RescueKind::restart, RescueState::begun, 399.6}};
+    }
+    analyzer.add(snapshot);
+  }
+  const std::string text = unwrapped(summary_text(command.summary(Ending{}), "node7"));
+  CHECK(mentions(text, "started again once"));
+  CHECK(mentions(text, "if it had gone on"));
+  CHECK_FALSE(mentions(text, "about to run out"));
+}
+
 TEST_CASE("when the trainer takes the room that new workers free, a save is asked for instead") {
   const auto usage = [](double t, double age) { return Usage{.main = t, .workers = 3 * age}; };
   const RescuedJob job = RescuedJob{usage}.run(1000);

@@ -250,7 +250,7 @@ void Job::add_kill(const KillReport& kill, SharedAssessment basis) {
 }
 
 // Of the times that it was rescued, the latest at which the most was known stands for all.
-void Job::note_rescue() {
+void Job::note_rescue(bool was_asked) {
   const auto knowledge = [](const Condition& condition) {
     const HeapFindings& heap = condition.basis->findings.heap;
     return std::tuple(!heap.holders.empty(), heap.native, condition.basis->forecast.alarm);
@@ -258,7 +258,9 @@ void Job::note_rescue() {
   own_memory_.begin_after_rescue();
   Condition now = std::exchange(last_at_risk_, {});
   if (!own_memory_.track().points().empty()) rescued_at_ = own_memory_.track().points().back().t;
-  if (!now.basis || rescued_at_ - now.basis->findings.now.t > kLongestShutdownSeconds) return;
+  if (!now.basis || rescued_at_ - now.basis->findings.now.t > kLongestShutdownSeconds ||
+      !(was_asked || now.basis->forecast.alarm))
+    return;
   now.growing = true;
   now.bytes_per_second = now.basis->forecast.bytes_per_second;
   if (!facts_.rescued || knowledge(now) >= knowledge(*facts_.rescued)) facts_.rescued = now;

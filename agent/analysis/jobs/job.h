@@ -25,8 +25,9 @@ class Job {
   [[nodiscard]] bool is_victim_of(const KillReport& kill) const;
   void add_kill(const KillReport& kill, SharedAssessment basis);
 
-  // Call before the sample in which a rescue frees the job's memory.
-  void note_rescue();
+  // Call before the sample in which a rescue frees the job's memory. Unless oomcast has asked for
+  // something, or an alarm is on, the job restarts for reasons of its own.
+  void note_rescue(bool was_asked);
 
   // Joins the record of an earlier part of the same job.
   void continue_from(const JobRecord& earlier);

@@ -56,7 +56,7 @@ Outcome outcome_of(const JobSummary& job, Outcome of_limit) {
   if (of_limit == Outcome::full || of_limit == Outcome::thrashing) return of_limit;
   if (job.verdict == JobVerdict::healthy)
     return of_limit == Outcome::withdrawn ? of_limit : Outcome::healthy;
-  const bool is_heading = job.main && job.main->forecast.kill && !job.rescues.kept_job_alive();
+  const bool is_heading = job.main && job.main->forecast.kill && !job.was_rescued;
   return is_heading ? Outcome::running_out : Outcome::growing;
 }
 

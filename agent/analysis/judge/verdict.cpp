@@ -81,11 +81,11 @@ const Condition& worst_condition(const JobFacts& facts) {
 }
 
 std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const Assessment* basis,
-                                                 bool failed, bool rescued) {
+                                                 bool failed) {
   const Diagnosis diagnosis = job.main ? job.main->diagnosis : Diagnosis();
   if (diagnosis.limit_needed) return {Sizing::any_run, diagnosis.limit_needed};
   if (diagnosis.limit_until_end) return {Sizing::time_limit, diagnosis.limit_until_end};
-  const bool ran_out = rescued || job.verdict == JobVerdict::killed ||
+  const bool ran_out = job.was_rescued || job.verdict == JobVerdict::killed ||
                        (failed && basis != nullptr && basis->forecast.alarm);
   if (!ran_out) {
     const bool grows =
@@ -170,8 +170,8 @@ JobSummary judge_job(const JobFacts& facts, bool failed) {
   job.cause = cause_of(verdict, diagnosis);
   job.bytes_per_second = condition.bytes_per_second;
   job.holder = diagnosis.holders.empty() ? "" : diagnosis.holders.front().objects.name;
-  const auto [sizing, ask_for] =
-      size_of(job, condition.basis.get(), failed, facts.rescued.has_value());
+  job.was_rescued = facts.rescued.has_value();
+  const auto [sizing, ask_for] = size_of(job, condition.basis.get(), failed);
   job.sizing = sizing;
   job.ask_for = facts.node_bytes > 0 && ask_for > facts.node_bytes ? facts.node_bytes : ask_for;
   for (const RunSpan& run : facts.runs) {

@@ -91,6 +91,7 @@ void RecordingSummarizer::lead_with(const JobSummary& job, RecordingSummary& all
   }
   lead->outcome = outcome_of(job, lead->outcome);
   lead->rescues = job.rescues;
+  lead->was_rescued = job.was_rescued;
   if (lead->outcome > Outcome::thrashing)
     lead->basis = {std::min(job.main_time - (to_seconds(job.state.time_ns) - job.seconds),
                             lead->rows.back().t),

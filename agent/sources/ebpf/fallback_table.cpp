@@ -1,7 +1,6 @@
 #include "agent/sources/ebpf/fallback_table.h"
 
 #include <bpf/bpf.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -18,7 +17,7 @@ constexpr int64_t kReadingsKept = 3;
 
 // Sets errno if it is empty.
 std::optional<oc_task_state> state_of(int32_t pid, int states) {
-  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  const Fd process = open_process(pid);
   const int key = process.get();
   oc_task_state state{};
   return process && bpf_map_lookup_elem(states, &key, &state) == 0 ? std::optional(state)

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <fmt/core.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,7 +37,7 @@ std::string text_of(const bl_text& text) {
 
 Result<> set_target(const blame_bpf& skeleton, int32_t pid, const bl_target& target,
                     uint64_t flags) {
-  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  const Fd process = open_process(pid);
   const int key = process.get();
   if (!process ||
       bpf_map_update_elem(bpf_map__fd(skeleton.maps.targets), &key, &target, flags) != 0)
