@@ -16,9 +16,8 @@ constexpr double kMostSavedSeconds = 1;
 // The budget starts with this, and no search is paid from it. It covers the first counts of a job
 // that would be killed before it had earned them.
 constexpr double kReserveSeconds = 0.25;
-// Start-up can use that up. So this many counts of a culprit may overdraw the budget, by as much as
-// can be saved.
-constexpr int kFirstCounts = 4;
+// Start-up can use that up, so the search for the holder behind a foreseen kill may overdraw it.
+constexpr double kOverdraftSeconds = 0.5;
 constexpr double kLongestGap = 60;
 constexpr double kLeastGrowth = kMiB;
 constexpr double kFirstCost = 0.005;
@@ -34,10 +33,11 @@ struct Suspicion {
 };
 
 // Workers take turns at being the culprit, and only one of them is followed.
-bool stands_for_culprit(const Identity& identity, const NodeState& state) {
+bool stands_for_unexplained_culprit(const Identity& identity, const NodeState& state) {
   return std::ranges::any_of(state.domains, [&](const DomainState& domain) {
-    const auto& culprit = domain.diagnosis.culprit;
-    return culprit && domain.forecast.kill && is_alike(culprit->identity, identity);
+    const Diagnosis& diagnosis = domain.diagnosis;
+    return domain.forecast.kill && diagnosis.holders.empty() && diagnosis.culprit &&
+           is_alike(diagnosis.culprit->identity, identity);
   });
 }
 
@@ -186,8 +186,7 @@ void CensusSchedule::consider(const NodeState& state) {
                  std::min(to_seconds(followed.last_ns - followed.first_ns) / 8, kLongestGap));
     const bool has_grown =
         static_cast<double>(bytes_of(*process) - followed.bytes_then) >= kLeastGrowth;
-    const bool borrows =
-        followed.counts < kFirstCounts && stands_for_culprit(followed.identity, state);
+    const bool borrows = stands_for_unexplained_culprit(followed.identity, state);
     const std::pair priority(borrows, followed.rate * waited * (suspicion.is_culprit ? 4 : 1));
     if (waited < gap || !(has_grown || suspicion.is_culprit) || priority <= highest) continue;
     highest = priority;
@@ -199,9 +198,8 @@ void CensusSchedule::consider(const NodeState& state) {
 void CensusSchedule::start(const ProcessSample& process, int64_t allowed, bool borrows) {
   Followed& followed = followed_.at(process.key);
   const bool searches = followed.taker->will_search() && search_debt_ == 0;
-  const double needed = borrows ? -kMostSavedSeconds : std::min(followed.cost, kMostSavedSeconds);
+  const double needed = borrows ? -kOverdraftSeconds : std::min(followed.cost, kMostSavedSeconds);
   if (budget_ < needed || allowed < kLeastCensusBytes) return;
-  ++followed.counts;
   if (followed.first_ns == 0) followed.first_ns = now_ns_;
   followed.last_ns = now_ns_;
   followed.bytes_then = bytes_of(process);

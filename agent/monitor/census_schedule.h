@@ -39,7 +39,6 @@ class CensusSchedule {
     int64_t first_ns = 0;
     int64_t last_ns = 0;
     int64_t bytes_then = 0;
-    int counts = 0;
     double cost = 0;  // of its last ordinary census, in seconds
   };
 

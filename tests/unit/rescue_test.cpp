@@ -153,6 +153,30 @@ TEST_CASE("a job that restarts for reasons of its own, far from its limit, was n
   CHECK_FALSE(mentions(text, "about to run out"));
 }
 
+TEST_CASE("a holder that is found only after the last restart is in the summary") {
+  Analyzer analyzer;
+  const CommandJob& command = analyzer.follow_command();
+  HeapSeries kept{{.name = "Model.kept", .type = "list", .own = true}};
+  for (int t = 0; t < 190; ++t) {
+    const int age = t % 100;
+    Snapshot snapshot = Job{[&](double) { return Usage{.main = 7.5 * age}; }}.at(t);
+    if (t == 100) {
+      snapshot.rescues = {{RescueKind::restart, RescueState::told, 99.5},
+                          {RescueKind::restart, RescueState::begun, 99.6}};
+    }
+    if (t > 100 && t % 10 == 0) {
+      const auto bytes = static_cast<int64_t>(7.5 * age * kMiB);
+      kept.counts.push_back({snapshot.time_ns, age, bytes, 0, bytes});
+      snapshot.censuses = {
+          {.pid = snapshot.processes[0].key.pid, .time_ns = snapshot.time_ns, .growing = {kept}}};
+    }
+    analyzer.add(snapshot);
+  }
+  const JobSummary summary = command.summary(Ending{});
+  CHECK(summary.was_rescued);
+  CHECK(summary.holder == "Model.kept");
+}
+
 TEST_CASE("when the trainer takes the room that new workers free, a save is asked for instead") {
   const auto usage = [](double t, double age) { return Usage{.main = t, .workers = 3 * age}; };
   const RescuedJob job = RescuedJob{usage}.run(1000);

@@ -54,6 +54,11 @@ DomainSample own_use(const JobView& view) {
   return use;
 }
 
+auto knowledge_in(const Condition& condition) {
+  const HeapFindings& heap = condition.basis->findings.heap;
+  return std::tuple(!heap.holders.empty(), heap.native, condition.basis->forecast.alarm);
+}
+
 }  // namespace
 
 bool Job::is_own(const Workload& workload) const {
@@ -220,8 +225,11 @@ void Job::add(const Snapshot& snapshot, const JobView& view, Inspections& inspec
   if (!run_is_ending) runs_.note(condition);
   if (const auto& known = condition.basis;
       !run_is_ending && known && known->findings.grew &&
-      (known->forecast.alarm || (known->forecast.kill && known->findings.steady)))
+      (known->forecast.alarm || (known->forecast.kill && known->findings.steady))) {
     last_at_risk_ = condition;
+    if (facts_.rescued && knowledge_in(condition) > knowledge_in(*facts_.rescued))
+      explain_rescues_by(condition);
+  }
 }
 
 // A victim that lived between two samples has no workload, but the limit may be the job's alone.
@@ -249,21 +257,23 @@ void Job::add_kill(const KillReport& kill, SharedAssessment basis) {
     facts_.kills.push_back({kill.victims.front().sample.key, kill.killer, std::move(basis)});
 }
 
-// Of the times that it was rescued, the latest at which the most was known stands for all.
+// Of the times that a rescued job was at risk, the latest at which the most was known stands for
+// all.
+void Job::explain_rescues_by(Condition at_risk) {
+  at_risk.growing = true;
+  at_risk.bytes_per_second = at_risk.basis->forecast.bytes_per_second;
+  if (!facts_.rescued || knowledge_in(at_risk) >= knowledge_in(*facts_.rescued))
+    facts_.rescued = std::move(at_risk);
+}
+
 void Job::note_rescue(bool was_asked) {
-  const auto knowledge = [](const Condition& condition) {
-    const HeapFindings& heap = condition.basis->findings.heap;
-    return std::tuple(!heap.holders.empty(), heap.native, condition.basis->forecast.alarm);
-  };
   own_memory_.begin_after_rescue();
   Condition now = std::exchange(last_at_risk_, {});
   if (!own_memory_.track().points().empty()) rescued_at_ = own_memory_.track().points().back().t;
   if (!now.basis || rescued_at_ - now.basis->findings.now.t > kLongestShutdownSeconds ||
       !(was_asked || now.basis->forecast.alarm))
     return;
-  now.growing = true;
-  now.bytes_per_second = now.basis->forecast.bytes_per_second;
-  if (!facts_.rescued || knowledge(now) >= knowledge(*facts_.rescued)) facts_.rescued = now;
+  explain_rescues_by(std::move(now));
 }
 
 void Job::continue_from(const JobRecord& earlier) {

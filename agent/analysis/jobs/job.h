@@ -44,6 +44,7 @@ class Job {
   void add_names(const Snapshot& snapshot, const DomainProcesses& processes);
   const Domain* find_own_limit(const Snapshot& snapshot, const JobView& view);
   double add_peak(const JobView& view, const Domain* own_limit);
+  void explain_rescues_by(Condition at_risk);
   [[nodiscard]] bool is_own(const Workload& workload) const;
   Condition condition_of(const JobView& view, const Domain* own_limit, Inspections& inspections);
 
