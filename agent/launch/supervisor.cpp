@@ -155,7 +155,6 @@ class Supervisor {
       return tl::unexpected(started.error());
     after_start();
     send_message(watcher_.socket, job_);
-    send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::started, job_});
     Ending ending = wait_for_command();
     command_link.disarm();
     group_link_.disarm();
@@ -201,6 +200,8 @@ class Supervisor {
     if (job_ == 0) {
       command_link.arm(getpid());
       if (leads_group) group_link_.arm(-getpid());
+      // The supervisor can be stopped before it next runs, so the command announces itself.
+      send_message(witness_.socket, WitnessRequest{WitnessRequest::Kind::started, getpid()});
       before_exec();
       std::signal(SIGCHLD, callers_sigchld_);
       sigprocmask(SIG_SETMASK, &callers_mask_, nullptr);
