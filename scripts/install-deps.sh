@@ -98,7 +98,7 @@ for_test() {
   apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
     busybox-static qemu-system-x86 prometheus-alertmanager systemd openssl
   apt_install python3-pyte bash-completion zsh fish mandoc
-  apt_install python3-yaml python3-venv curl
+  apt_install python3-yaml python3-venv curl libjemalloc2 libtcmalloc-minimal4 libmimalloc-dev
   for_package
   command -v npm >/dev/null || apt_install nodejs npm
   if ! cmp -s tests/deploy/monitoring/package.json .tools/grafana/package.json || [[ ! -d .tools/grafana/node_modules ]]; then
@@ -148,6 +148,9 @@ for_leaks() {
   apt_install python3 util-linux
   conda_install leaks python python=3.12 pytorch-cpu lightning transformers accelerate jax \
     'jaxlib=*=cpu*' pandas pillow matplotlib-base || die "micromamba is missing or failed; it installs the jobs' libraries"
+  conda_install natives python python=3.12 pytorch-cpu jax 'jaxlib=*=cpu*' tensorflow-cpu pyarrow \
+    datasets av 'py-opencv=*=headless*' h5py tokenizers lxml jemalloc gperftools mimalloc ||
+    die "micromamba failed to install the native libraries"
 }
 
 for_frameworks() {

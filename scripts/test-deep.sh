@@ -58,12 +58,20 @@ check_fuzz() {
     -print_final_stats=1 "-max_total_time=${FUZZ_SECONDS:-120}"
 
   build build-fuzz fuzz_census
+  build build keeper -DOOMCAST_TESTS=ON
+  fuzz_census_of /usr/bin/python3 -B tests/live/census/keepers.py everything
+  fuzz_census_of .tools/trainers/bin/python -B tests/live/census/native_keepers.py everything build/tests/libkeeper.so
+}
+
+# Usage: fuzz_census_of COMMAND...
+fuzz_census_of() {
   mkdir -p build-fuzz/damages
-  coproc keeper { exec /usr/bin/python3 -B tests/live/census/keepers.py everything; }
+  coproc keeper { exec "$@"; }
   read -r _ <&"${keeper[0]}"
   as_root env "FUZZ_PID=$!" build-fuzz/tests/fuzz_census build-fuzz/damages -artifact_prefix=build-fuzz/ \
     -max_len=8192 -len_control=0 -timeout=20 -verbosity=0 -print_final_stats=1 "-max_total_time=${FUZZ_SECONDS:-120}"
   kill $!
+  wait $! || true
 }
 
 check_threads() {

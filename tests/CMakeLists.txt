@@ -25,6 +25,11 @@ add_executable(take_census live/census/take_census.cpp)
 target_link_libraries(take_census PRIVATE oomcast_analysis oomcast_exporters oomcast_sources
                                           oomcast_skeleton)
 
+add_library(keeper SHARED live/census/keeper.cpp)
+target_link_options(keeper PRIVATE -s)
+set_target_properties(keeper PROPERTIES CXX_VISIBILITY_PRESET hidden)
+add_dependencies(take_census keeper)
+
 add_executable(loops bench/loops.cpp)
 add_executable(toggle_hooks bench/toggle_hooks.cpp)
 target_link_libraries(toggle_hooks PRIVATE oomcast_sources oomcast_skeleton)

@@ -38,7 +38,7 @@ enum class Evidence::Kind : uint8_t {
   python_line,       // the diagnosis's largest blamed line explains the cause
   gc_disabled,       // in the processes that grow; the diagnosis's blame lists them
   holder,            // the diagnosis's first holder
-  no_holder,         // a complete census found no Python object that grows
+  no_holder,         // the diagnosis's unowned memory
   heap_unread,       // `text` says why there is no census
   heap_gc_disabled,  // the census found the collector disabled
 };
@@ -82,7 +82,7 @@ enum class Remedy::Kind : uint8_t {
   fits_until_end,  // the job's time limit comes in `period`
   last_until_end,  // with a limit of `bytes`; likewise
   release_holder,  // the diagnosis's first; the change depends on how it keeps its objects
-  check_native,    // no Python object holds the growth
+  find_native,     // no Python object holds the growth, and no library is known to
   // From here on, what is said for want of a known holder.
   find_holder,  // no remedy is known
   // Common causes in DataLoader workers, which look alike from outside.

@@ -52,6 +52,7 @@ struct BlamedLine {
   int64_t newest_ns = 0;
   bool startup = false;      // an import, or done before training began: no part of the growth
   bool uses_holder = false;  // a function on its stack uses the Blame's `holder`
+  std::string library;       // the Blame's, if this line has most of the growth
 
   [[nodiscard]] bool has_frame() const { return origin <= Origin::library; }
 };
@@ -75,6 +76,7 @@ struct Blame {
   // These are concluded from other measurements, and are not stored.
   std::string holder;  // the name of the likeliest, if a census has found one
   std::vector<std::string> holder_used_in;
+  std::string library;         // in place of those, the file of a library that keeps most of it
   double measured_growth = 0;  // of the job during the capture, start-up included; 0 if unknown
 
   // The largest line that is tied to the holder, else the largest. Null if all is start-up.

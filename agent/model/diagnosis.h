@@ -84,6 +84,7 @@ struct Diagnosis {
   std::optional<double> limit_until_end;  // that lasts until the job's time limit
   bool over_node = false;                 // either of those would be more than the node has
   std::vector<Holder> holders;            // likeliest first
+  std::optional<UnownedMemory> unowned;   // where a complete census found none
   std::optional<Blame> blame;             // where stacks were captured
 };
 

@@ -83,10 +83,7 @@ void annotate(Blame& blame, const HolderFindings& heap, const std::set<int32_t>&
   for (Collector& collector : blame.collectors)
     collector.in_worker = workers.contains(collector.pid);
   blame.measured_growth = heap.growth;
-  if (heap.holders.empty()) return;
-  blame.holder = heap.holders.front().objects.name;
-  blame.holder_used_in = heap.holders.front().objects.used_in;
-  mark_holder_lines(blame);
+  if (!heap.holders.empty()) set_holder(blame, heap.holders.front());
 }
 
 Result<int> print_without_stacks(const HolderFindings& heap, const Error& why, bool json) {
@@ -121,7 +118,7 @@ Result<int> blame_job(const BlameOptions& options) {
   Blame& blame = reading->blame;
   annotate(blame, heap, workers);
 
-  const bool has_news = !heap.holders.empty() || heap.complete;
+  const bool has_news = !heap.holders.empty() || heap.unowned;
   fmt::print("{}", options.json ? blame_json(blame, heap.holders) + "\n"
                                 : (has_news ? holders_text(heap) + "\n" : "") + blame_text(blame));
   if (const auto written = folded ? folded->write(folded_stacks(*reading)) : Result<>(); !written)

@@ -36,7 +36,8 @@ struct Suspicion {
 bool stands_for_unexplained_culprit(const Identity& identity, const NodeState& state) {
   return std::ranges::any_of(state.domains, [&](const DomainState& domain) {
     const Diagnosis& diagnosis = domain.diagnosis;
-    return domain.forecast.kill && diagnosis.holders.empty() && diagnosis.culprit &&
+    const bool is_open = diagnosis.holders.empty() || diagnosis.holders[0].is_vague();
+    return domain.forecast.kill && is_open && diagnosis.culprit &&
            is_alike(diagnosis.culprit->identity, identity);
   });
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/analysis/findings/holders.h"
+#include "agent/analysis/findings/native_holders.h"
 #include "agent/analysis/track/measure.h"
 #include "agent/base/units.h"
 
@@ -61,7 +62,7 @@ HolderFindings HolderSearch::run(int stop, const std::function<bool()>& done) {
     std::ranges::move(rank_holders(census, process, 0, 0), std::back_inserter(ranked));
     if (!census.problem.empty()) found.problem = census.problem;
     found.read = found.read || census.problem.empty();
-    found.complete = found.complete || census.complete_since_ns > 0;
+    if (census.complete_since_ns > 0) found.unowned = unowned_memory(census);
     found.gc_enabled = found.gc_enabled && census.gc_enabled;
   }
   found.holders = likeliest_holders(std::move(ranked));

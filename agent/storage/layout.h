@@ -17,11 +17,17 @@ OOMCAST_STORED(Blame, v.began_ns, v.time_ns, v.sample_bytes, v.all, v.lines, v.p
                v.notes)
 
 OOMCAST_STORED(HeldObjects, v.name, v.type, v.item_type, v.keeping, v.scope, v.own, v.graphs,
-               v.shared, v.capacity, v.used_in)
+               v.shared, v.capacity, v.used_in, v.library, v.slices, v.module)
 OOMCAST_STORED(HeapCount, v.time_ns, v.items, v.bytes, v.unsized, v.process_bytes)
 OOMCAST_STORED(HeapSeries, v.objects, v.counts)
+OOMCAST_STORED(Handle, v.name, v.type)
+OOMCAST_STORED(NativeOwner, v.file, v.type, v.bytes, v.of_buffers)
+OOMCAST_STORED(FreeMemory, v.bytes, v.in_large_chunks, v.in_whole_pages, v.in_thread_arenas,
+               v.arenas, v.is_complete)
+OOMCAST_STORED(NativeSample, v.from_ns, v.time_ns, v.gained, v.growth, v.free, v.owners, v.plain,
+               v.pool, v.in_pool)
 OOMCAST_STORED(Census, v.pid, v.time_ns, v.problem, v.gc_enabled, v.complete_since_ns, v.growing,
-               v.largest)
+               v.largest, v.native, v.handles, v.malloc_settings)
 
 OOMCAST_STORED(ProcessKey, v.pid, v.start_ns)
 OOMCAST_STORED(ProcessFacts, v.comm, v.program, v.command, v.torch, v.forked, v.worker_handlers,

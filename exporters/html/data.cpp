@@ -10,6 +10,7 @@
 #include "exporters/html/verdict.h"
 #include "exporters/text/blame.h"
 #include "exporters/text/names.h"
+#include "exporters/text/native.h"
 
 namespace oomcast::report {
 namespace {
@@ -122,10 +123,13 @@ Json holder_json(const Holder& holder) {
   const auto whole = [](std::optional<double> bytes) {
     return bytes ? Json(std::llround(*bytes)) : Json();
   };
+  const std::string type =
+      holder.native ? library_name(held.library) + " " + native_proof(holder, *holder.native)
+                    : held.type + (held.item_type.empty() ? "" : " of " + held.item_type);
   return {{"process", printable(role_name(holder.process))},
           {"name", printable(held.name)},
-          {"type", printable(held.type + (held.item_type.empty() ? "" : " of " + held.item_type))},
-          {"items", holder.items},
+          {"type", printable(type)},
+          {"items", holder.native ? Json() : Json(holder.items)},
           {"itemsPerSecond", std::round(holder.items_per_second * 1000) / 1000},
           {"bytes", whole(holder.bytes)},
           {"bytesPerSecond", whole(holder.bytes_per_second)}};

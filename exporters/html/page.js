@@ -95,11 +95,11 @@ function holderTable(holders) {
   const cells = (holder) => [
     [el("code", holder.name), el("div.hint", holder.type)],
     holder.process,
-    withGain(count(holder.items), holder.itemsPerSecond > 0 && count(holder.itemsPerSecond)),
+    withGain(holder.items === null ? "" : count(holder.items), holder.itemsPerSecond > 0 && count(holder.itemsPerSecond)),
     withGain(bytes(holder.bytes), holder.bytesPerSecond > 0 && bytes(holder.bytesPerSecond)),
   ];
   return el("section.holders", el("h2", "What keeps the memory"),
-    table(["Python object, likeliest first", "Process", "Items", "Size"], holders.map(cells)));
+    table(["Holder, likeliest first", "Process", "Items", "Size"], holders.map(cells)));
 }
 
 function nodeTable(nodes) {

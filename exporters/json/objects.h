@@ -18,6 +18,7 @@
 #include "exporters/text/advice.h"
 #include "exporters/text/holders.h"
 #include "exporters/text/names.h"
+#include "exporters/text/native.h"
 
 namespace oomcast::json {
 
@@ -162,6 +163,7 @@ void fields(auto& io, const ListedLine& from) {
   io("origin", from.origin, &StackLine::origin_name);
   io("pids", from.pids);
   io("uses_holder", from.uses_holder);
+  io("library", unless_empty(library_name(from.library)));
   if (io.has(from.with_stack)) io("stack", from.stack, &StackLine::stack);
 }
 
@@ -202,6 +204,10 @@ void fields(auto& io, const Holder& from) {
   io("type", held.type, &HeldBy::type);
   io("item_type", unless_empty(held.item_type), &HeldBy::item_type);
   io("kind", held.keeping);
+  io("library", unless_empty(library_name(held.library)));
+  io("module", unless_empty(held.module));
+  io("variable", unless_empty(from.native ? from.native->variable : ""));
+  io("sure", only_if(from.native.has_value(), from.native && from.native->is_sure));
   io("scope", held.scope);
   io("items", from.items, &HeldBy::items);
   io("items_per_second", from.items_per_second, &HeldBy::items_per_second);

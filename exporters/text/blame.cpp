@@ -8,6 +8,7 @@
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "exporters/text/names.h"
+#include "exporters/text/native.h"
 
 namespace oomcast {
 namespace {
@@ -34,7 +35,7 @@ std::string trust_sentence(const Blame& blame, const BlamedLine& first) {
 }  // namespace
 
 bool may_be_reuse(const BlamedLine& line) {
-  return !line.uses_holder && 2 * line.held.fresh > line.held.total();
+  return !line.uses_holder && line.library.empty() && 2 * line.held.fresh > line.held.total();
 }
 
 std::string place_of(const StackFrame& frame) {
@@ -47,7 +48,8 @@ std::string place_of(const BlamedLine& line) {
   if (line.origin == Origin::unread) return "Python that could not be read";
   StackFrame at = line.at;
   at.file.erase(0, at.file.rfind('/') + 1);
-  return place_of(at) + (line.origin == Origin::library ? " (a library)" : "");
+  return place_of(at) + (line.origin == Origin::library ? " (a library)" : "") +
+         (line.library.empty() ? "" : ", into " + library_name(line.library));
 }
 
 std::string blame_sentence(const Blame& blame, const BlamedLine& line) {

@@ -8,14 +8,11 @@
 #include "agent/base/text.h"
 #include "agent/model/advice_kinds.h"
 #include "exporters/text/blame.h"
-#include "exporters/text/libraries.h"
 #include "exporters/text/names.h"
+#include "exporters/text/native.h"
 
 namespace oomcast {
 namespace {
-
-constexpr const char* kNoHolder =
-    "No Python object grows with it, so it is native memory or the allocator.";
 
 // "1,240".
 std::string grouped(int64_t number) {
@@ -58,10 +55,17 @@ std::string container_remedy(const HeldObjects& held) {
            " keep their autograd graphs: unless backward() is still to run through them, store "
            "loss.item() or tensor.detach(). Clear it once they have been used.";
   }
+  if (held.scope == Scope::none)
+    return "No variable was found that leads to " + name + ", so no remedy is known.";
   if (!held.own) {
     return "A library keeps these objects in " + name +
            ". If they are results that wait for you, ask for more only as you take them. "
            "Otherwise look for its call that closes or resets them, once they have been used.";
+  }
+  if (held.slices) {
+    return name +
+           " has slices, and each keeps all of the larger array that it was cut from: store a "
+           "clone() or copy() of the slice.";
   }
   if (is_open_file(held.item_type))
     return "Close each file in " + name + " once it has been read, and then remove it from there.";
@@ -88,8 +92,11 @@ std::string processes_clause(const Holder& holder) {
 std::string figures_phrase(const Holder& holder) {
   const HeldObjects& held = holder.objects;
   const std::string where = processes_clause(holder);
-  const std::string what = fmt::format(
-      "{} ({}{}){}", held.name, held.scope == Scope::local ? "a local " : "", held.type, where);
+  if (holder.native) return native_phrase(holder, *holder.native, where);
+  const bool hides_module = held.scope == Scope::attribute && !held.module.empty();
+  const std::string what =
+      fmt::format("{} ({}{}{}){}", held.name, held.scope == Scope::local ? "a local " : "",
+                  held.type, hides_module ? ", in " + held.module : "", where);
   const std::string gain = pace(holder.items_per_second);
   switch (held.keeping) {
     case Keeping::array:
@@ -123,9 +130,11 @@ std::string holder_phrase(const Holder& holder) {
   std::string text = figures_phrase(holder);
   const bool is_sized = holder.bytes || holder.bytes_per_second;
   if (holder.processes > 1 && is_sized) text += " in each";
-  if (!holder.share) return text;
-  return text + fmt::format(", {}{:.0f}% of the growth", holder.processes > 1 ? "together " : "",
-                            100 * std::clamp(*holder.share, 0.0, 1.0));
+  if (holder.share) {
+    text += fmt::format(", {}{:.0f}% of the growth", holder.processes > 1 ? "together " : "",
+                        100 * std::clamp(*holder.share, 0.0, 1.0));
+  }
+  return holder.native ? text + " " + native_proof(holder, *holder.native) : text;
 }
 
 std::string holder_sentence(const Holder& holder) {
@@ -135,16 +144,19 @@ std::string holder_sentence(const Holder& holder) {
 std::string holder_remedy(const Holder& holder, bool in_worker, bool gc_enabled) {
   const HeldObjects& held = holder.objects;
   const std::string& name = held.name;
+  if (holder.native) return native_remedy(holder, *holder.native, in_worker);
   if (held.capacity > 0 && held.keeping != Keeping::queue && held.keeping != Keeping::lru_cache) {
     return name +
            " has a fixed size and is filling: ask for the memory that it needs, or make it smaller "
            "if the job can do without its oldest contents.";
   }
-  if (auto known = library_remedy(held)) return *known;
+  if (const KnownHolder* known = known_holder(held))
+    return known_remedy(*known, name, matching_name(*known, held));
   switch (held.keeping) {
     case Keeping::container:
     case Keeping::lru_cache:
     case Keeping::cycle:
+    case Keeping::allocator:
       break;
     case Keeping::queue:  // nothing that waits to be consumed may be dropped
       return name +
@@ -183,7 +195,7 @@ std::string holders_text(const HolderFindings& found) {
   if (found.growth < kLeastGrowth)
     return "Memory did not grow. For slow growth, give a longer --duration.\n";
   const std::string grew = "Memory grew by " + format_bytes(found.growth) + ". ";
-  if (found.complete) return grew + kNoHolder + "\n";
+  if (found.unowned) return grew + printable(unowned_sentence(*found.unowned)) + "\n";
   return grew + (found.read ? "No holder was found in that time; give a longer --duration.\n"
                             : "No Python heap was seen to grow, so no holder is known.\n");
 }
@@ -193,7 +205,7 @@ std::string census_sentence(const Evidence& evidence, const Diagnosis& diagnosis
     case Evidence::Kind::holder:
       return diagnosis.holders.empty() ? "" : holder_sentence(diagnosis.holders.front()) + ".";
     case Evidence::Kind::no_holder:
-      return kNoHolder;
+      return unowned_sentence(diagnosis.unowned.value_or(UnownedMemory()));
     case Evidence::Kind::heap_gc_disabled:
       return "Its garbage collector is disabled.";
     default:
@@ -202,11 +214,8 @@ std::string census_sentence(const Evidence& evidence, const Diagnosis& diagnosis
 }
 
 std::string census_remedy(const Remedy& remedy, const Diagnosis& diagnosis) {
-  if (remedy.kind == Remedy::Kind::check_native || diagnosis.holders.empty()) {
-    return "To rule out fragmentation, run with MALLOC_MMAP_THRESHOLD_=65536 in the environment. "
-           "If it still grows, a native library keeps the memory, and no remedy is known from "
-           "outside.";
-  }
+  if (remedy.kind == Remedy::Kind::find_native || diagnosis.holders.empty())
+    return unowned_remedy(diagnosis.cause == Cause::worker_growth);
   const Holder& holder = diagnosis.holders.front();
   const bool gc_enabled = std::ranges::count(diagnosis.evidence, Evidence::Kind::heap_gc_disabled,
                                              &Evidence::kind) == 0;

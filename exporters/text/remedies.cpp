@@ -224,7 +224,7 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
                          format_duration(remedy.period.value_or(0)),
                          mem_text(remedy.bytes, {.hpc_job = "any"}));
     case release_holder:
-    case check_native:
+    case find_native:
       return census_remedy(remedy, diagnosis);
     case find_holder:
       return find_holder_sentence(remedy, diagnosis);

@@ -131,7 +131,7 @@ TEST_CASE("a holder's name stays text") {
 TEST_CASE("a warning is repeated once for its first holder, and once when guessing ends") {
   using Counts = std::vector<size_t>;
   const DomainState guess = alarmed(Remedy::Kind::find_holder);
-  const DomainState native = alarmed(Remedy::Kind::check_native);
+  const DomainState native = alarmed(Remedy::Kind::find_native);
   const DomainState held = with_two_holders();
   const DomainState other = with_two_holders("other");
   CHECK(messages_for({guess, guess, held, guess, held, other, native}) ==

@@ -142,7 +142,8 @@ TEST_CASE("a job that restarts for reasons of its own, far from its limit, was n
   for (int t = 0; t < 600; ++t) {
     Snapshot snapshot = Job{[](double at) { return Usage{.main = at / 10}; }}.at(t);
     if (t == 400) {
-      snapshot.rescues = {{RescueKind::restart, RescueState::told, 399.5},
+      snapshot.rescues = {{RescueKind::save, RescueState::done, 399, 7, "c"},
+                          {RescueKind::restart, RescueState::told, 399.5},
                           {RescueKind::restart, RescueState::begun, 399.6}};
     }
     analyzer.add(snapshot);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "agent/analysis/findings/holders.h"
+#include "agent/analysis/findings/native_holders.h"
 #include "agent/base/units.h"
 
 namespace oomcast {
@@ -112,12 +113,12 @@ HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occ
     if (*rate <= std::exchange(highest, std::max(highest, *rate))) continue;
     heap.gc_enabled = census.gc_enabled;
     heap.problem = census.problem;
-    heap.native = heap.native || (census.complete_since_ns > 0 && census.time_ns > from_ns &&
-                                  !has_large_gain(census));
+    if (census.complete_since_ns > 0 && census.time_ns > from_ns && !has_large_gain(census))
+      heap.unowned = unowned_memory(census);
   }
   if (ranked.empty()) return heap;
   heap.holders = likeliest_holders(std::move(ranked));
-  heap.native = false;
+  heap.unowned.reset();
   for (Holder& holder : heap.holders) count_alike(holder, found, occupants);
   return heap;
 }

@@ -28,8 +28,8 @@ struct WorkerTotals {
 
 // What the censuses of the growing processes show.
 struct HeapFindings {
-  std::vector<Holder> holders;  // likeliest first
-  bool native = false;          // a complete census found no Python object that grows
+  std::vector<Holder> holders;           // likeliest first
+  std::optional<UnownedMemory> unowned;  // a complete census found no holder
   bool gc_enabled = true;
   std::string problem;  // why the heap cannot be read
 };

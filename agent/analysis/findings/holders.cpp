@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "agent/analysis/findings/native_holders.h"
 #include "agent/analysis/track/statistics.h"
 #include "agent/base/units.h"
 
@@ -116,6 +117,43 @@ std::optional<Candidate> examine(const HeapSeries& series, const ProcessRef& pro
                    .is_reached = objects.scope != Scope::none};
 }
 
+// Whether objects of unknown size can be what keeps a library's memory, and name it better.
+bool could_keep(const HeldObjects& held, const Holder& native) {
+  if (native.objects.keeping == Keeping::allocator) return false;
+  if (held.scope == Scope::none) return held.keeping == Keeping::garbage && native.is_vague();
+  const std::string_view library = library_of(native.objects.library);
+  if (held.keeping == Keeping::graph || held.graphs)
+    return native.is_vague() || library == "PyTorch";
+  return (held.own || native.is_vague()) && !held.library.empty() &&
+         library == library_of(held.library);
+}
+
+// Objects whose size is not known come first if they could keep a library's memory, and then stand
+// for its arrays and the free gaps between them. Otherwise they come last.
+void add_native(std::vector<RankedHolder>& ranked, std::vector<Holder> natives) {
+  if (natives.empty()) return;
+  const double largest = natives.front().bytes_per_second.value_or(0);
+  bool is_kept = false;
+  for (RankedHolder& python : ranked) {
+    const double sized = python.holder.bytes_per_second.value_or(0);
+    if (python.weight <= 1.01 * sized) continue;
+    const bool keeps = std::ranges::any_of(
+        natives, [&](const Holder& native) { return could_keep(python.holder.objects, native); });
+    python.weight = keeps ? python.weight + largest : sized + python.weight / 100;
+    is_kept = is_kept || keeps;
+  }
+  std::erase_if(natives, [&](const Holder& native) {
+    const KnownHolder* known = native.native ? native.native->known : nullptr;
+    return is_kept && (known != nullptr ? known->is_guess : !native.is_vague());
+  });
+  // Gaps come after what is in use: they lie between it, and no setting would end its growth.
+  for (Holder& native : natives) {
+    const bool is_free = native.objects.keeping == Keeping::allocator;
+    const double weight = native.bytes_per_second.value_or(0) * (is_free ? kLeastShare : 1);
+    ranked.push_back({std::move(native), weight});
+  }
+}
+
 }  // namespace
 
 std::vector<RankedHolder> rank_holders(const Census& census, const ProcessRef& process,
@@ -149,10 +187,12 @@ std::vector<RankedHolder> rank_holders(const Census& census, const ProcessRef& p
     share /= std::max(sized, 1.0);
     if (sized < kExplainedShare && c.fit >= kLeastCorrelation) {
       if (share == 0) c.holder.bytes = c.holder.bytes_per_second = std::nullopt;
-      share += (1 - sized) * c.fit * (c.holder.objects.own ? 0.5 : 0.3);
+      const HeldObjects& held = c.holder.objects;
+      share += (1 - sized) * c.fit * (held.own ? 0.5 : known_holder(held) != nullptr ? 0.4 : 0.25);
     }
     if (share > 0) ranked.push_back({c.holder, share * c.process_rate});
   }
+  if (sized < kExplainedShare) add_native(ranked, native_holders(census, process, rate));
   std::ranges::stable_sort(ranked, std::greater(), &RankedHolder::weight);
   return ranked;
 }

@@ -1,4 +1,4 @@
-// Judges which of the Python objects that a census saw growing account for a process's growth.
+// Judges which Python objects, libraries or allocator account for a process's growth.
 #pragma once
 
 #include <vector>

@@ -35,8 +35,6 @@ double growth_between(DomainPoints points, int64_t from_ns, int64_t to_ns) {
   return held_at(to_ns) - held_at(from_ns);
 }
 
-}  // namespace
-
 void mark_holder_lines(Blame& blame) {
   for (BlamedLine& line : blame.lines) {
     // A library can have a function of the same name, so only the line's own file counts.
@@ -46,7 +44,20 @@ void mark_holder_lines(Blame& blame) {
     };
     line.uses_holder = line.origin == Origin::own && line.held.total() >= 4 * blame.sample_bytes &&
                        (uses_it(line.at) || std::ranges::any_of(line.stack, uses_it));
+    line.library = !line.startup && 2 * line.held.fresh > blame.growth() ? blame.library : "";
   }
+}
+
+}  // namespace
+
+void set_holder(Blame& blame, const Holder& holder) {
+  const HeldObjects& held = holder.objects;
+  const bool is_library =
+      holder.native && holder.native->is_sure && held.keeping == Keeping::native;
+  blame.holder = holder.native ? "" : held.name;
+  blame.holder_used_in = held.used_in;
+  blame.library = is_library ? held.library : "";
+  mark_holder_lines(blame);
 }
 
 std::optional<Blame> StackCaptures::add(const Snapshot& snapshot,
@@ -69,6 +80,7 @@ std::optional<Blame> StackCaptures::add(const Snapshot& snapshot,
   Blame& blame = entry.blame;
   blame.holder = std::move(before.holder);
   blame.holder_used_in = std::move(before.holder_used_in);
+  blame.library = std::move(before.library);
   // Until explain() measures it again, the lines are taken to cover the same share as before.
   if (before.all.total() > 0) {
     blame.measured_growth = before.measured_growth * static_cast<double>(blame.all.total()) /
@@ -104,11 +116,7 @@ std::optional<Blame> StackCaptures::explain(const Findings& found, const Scene& 
     if (std::ranges::none_of(scene.occupants.members, is_relevant)) continue;
     if (scene.forecast.kill && entry.growing_since_ns == 0)
       entry.growing_since_ns = std::llround((found.now.t - found.window_seconds) * 1e9);
-    if (!holders.empty() && found.cause != Cause::cow) {
-      entry.blame.holder = holders.front().objects.name;
-      entry.blame.holder_used_in = holders.front().objects.used_in;
-      mark_holder_lines(entry.blame);
-    }
+    if (!holders.empty() && found.cause != Cause::cow) set_holder(entry.blame, holders.front());
     if (scene.one_workload && scene.sample.is().memory)
       entry.blame.measured_growth =
           growth_between(scene.points, entry.blame.began_ns, entry.blame.time_ns);

@@ -10,8 +10,9 @@
 
 namespace oomcast {
 
-// Marks the lines that were run by, or below, one of the functions in `blame.holder_used_in`.
-void mark_holder_lines(Blame& blame);
+// Marks the lines that were run by, or below, a function that uses the holder. A library's memory
+// goes with a line if each has most of the growth, since the two then overlap.
+void set_holder(Blame& blame, const Holder& holder);
 
 class StackCaptures {
  public:

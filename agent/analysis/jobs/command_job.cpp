@@ -30,11 +30,7 @@ void CommandJob::add_kill(const KillReport& kill, const SharedAssessment& basis)
 
 std::vector<RescueNews> CommandJob::add_rescues(const std::vector<Rescue>& reports) {
   std::vector<RescueNews> news = rescues_.add(reports);
-  if (std::ranges::any_of(reports, frees_memory)) {
-    job_.note_rescue(std::ranges::any_of(rescues_.rescues().latest, [](const Rescue& rescue) {
-      return rescue.kind != Rescue::Kind::restart && !rescue.is_trainers_own();
-    }));
-  }
+  if (std::ranges::any_of(reports, frees_memory)) job_.note_rescue(rescues_.has_asked());
   return news;
 }
 

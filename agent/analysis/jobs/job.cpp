@@ -56,7 +56,8 @@ DomainSample own_use(const JobView& view) {
 
 auto knowledge_in(const Condition& condition) {
   const HeapFindings& heap = condition.basis->findings.heap;
-  return std::tuple(!heap.holders.empty(), heap.native, condition.basis->forecast.alarm);
+  return std::tuple(!heap.holders.empty(), heap.unowned.has_value(),
+                    condition.basis->forecast.alarm);
 }
 
 }  // namespace

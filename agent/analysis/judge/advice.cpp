@@ -334,7 +334,7 @@ class Adviser {
 
   // Whether the garbage collector is on in all the growing processes, if that is known.
   [[nodiscard]] std::optional<bool> collects_garbage() const {
-    if (found_.heap.native && !found_.heap.gc_enabled) return false;
+    if (found_.heap.unowned && !found_.heap.gc_enabled) return false;
     const bool in_workers = out_.cause == Cause::worker_growth;
     if (!found_.blame || (!in_workers && out_.cause != Cause::main_growth)) return std::nullopt;
     std::optional<bool> enabled;
@@ -348,22 +348,25 @@ class Adviser {
   // guesses only for want of the first.
   void release_memory() {
     const bool shared = out_.cause == Cause::shared_memory;
-    const bool native = found_.heap.native && !shared;
+    const auto unowned = shared ? std::nullopt : found_.heap.unowned;
     const auto collects = collects_garbage();
     std::optional<Fix> known;
     if (!out_.holders.empty()) {
       known = Fix::release_holder;
     } else if (collects == false) {
       known = Fix::enable_gc;
-    } else if (native) {
+    } else if (unowned) {
+      out_.unowned = unowned;
       note({Seen::no_holder});
-      known = Fix::check_native;
+      known = Fix::find_native;
     }
     if (collects == false) note({Seen::gc_disabled});
     if (known) suggest({*known});
     const bool own_holder = !out_.holders.empty() && out_.holders.front().objects.own;
+    out_.guessed = out_.holders.empty() ? known != Fix::enable_gc : out_.holders.front().is_vague();
+    // A library's own remedy leaves nothing for the curve to suggest.
+    if (!out_.guessed && !out_.holders.empty() && out_.holders.front().native) return;
     shared ? release_shared(own_holder) : suggest_from_pattern(own_holder);
-    out_.guessed = !known;
     if (known) return;
     if (out_.cause != Cause::worker_growth || !found_.uses.loader || found_.open_files)
       return suggest({Fix::find_holder});

@@ -28,8 +28,7 @@ std::set<Workload> concerned_by(const DomainState& domain) {
 }
 
 int worth_of(const Diagnosis& diagnosis) {
-  if (!diagnosis.holders.empty() && diagnosis.holders.front().objects.scope != Scope::none)
-    return 2;
+  if (!diagnosis.holders.empty() && diagnosis.holders.front().has_own_remedy()) return 2;
   return diagnosis.guessed || diagnosis.remedies.empty() ? 0 : 1;
 }
 

@@ -66,6 +66,7 @@ std::vector<RescueNews> RescueHistory::add(const std::vector<Rescue>& reports) {
   constexpr size_t kMostKept = 1000;
   std::vector<RescueNews> news;
   for (const Rescue& report : reports) {
+    has_asked_ |= report.kind != Rescue::Kind::restart && report.state <= Stage::told;
     Rescue* entry = entry_for(report);
     const Rescue before = entry != nullptr ? *entry : Rescue{.kind = report.kind};
     // A job can also report saves that nobody has asked for.

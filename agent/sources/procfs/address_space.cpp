@@ -62,6 +62,20 @@ AddressSpace::Page AddressSpace::page_at(int64_t address) const {
   return (entry & kPresent) != 0 ? Page::shared : Page::absent;
 }
 
+uint64_t AddressSpace::present_parts(int64_t begin, int64_t part_bytes) const {
+  std::array<uint64_t, 64> entries{};
+  constexpr int64_t kEntry = sizeof entries[0];
+  const int64_t pages = std::ssize(entries) * part_bytes / page_size_;
+  if (pread(pagemap_.get(), entries.data(), static_cast<size_t>(pages * kEntry),
+            begin / page_size_ * kEntry) != pages * kEntry)
+    return 0;
+  const auto parts_in_page = static_cast<size_t>(page_size_ / part_bytes);
+  uint64_t bits = 0;
+  for (size_t i = 0; i < entries.size(); ++i)
+    bits |= (entries[i / parts_in_page] & kPresent) != 0 ? uint64_t{1} << i : 0;
+  return bits;
+}
+
 // The addresses are cut into equal cells, and a window of each is read. A cell's window depends on
 // its address alone, so two estimates differ by what has changed and not by chance.
 std::optional<int64_t> AddressSpace::estimate_own_bytes() const {

@@ -38,6 +38,9 @@ class AddressSpace {
   // A process that is gone, or is not ours to read, has no mappings and no pages.
   [[nodiscard]] std::vector<Extent> anonymous_mappings() const;
   [[nodiscard]] Page page_at(int64_t address) const;
+  // A bit for each of the 64 parts from `begin` on, set if it is in RAM. No part may span two
+  // pages.
+  [[nodiscard]] uint64_t present_parts(int64_t begin, int64_t part_bytes) const;
 
   // The anonymous memory that no other process maps, from a sample of its pages. It takes the same
   // time at any size.

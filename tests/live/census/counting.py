@@ -21,11 +21,11 @@ def talking(*command):
             process.kill()
 
 
-def censuses(job, count, pid=None):
+def censuses(job, count, pid=None, field="holders"):
     """The holders after each of the job's next pauses, which count as a second apart."""
     with talking(TAKE_CENSUS, str(pid or job.pid)) as taker:
         for _ in range(count):
             assert job.stdout.readline() == "waiting\n"
             print(int(status_field(pid or job.pid, "RssAnon")) << 10, file=taker.stdin)
-            yield json.loads(taker.stdout.readline())["holders"]
+            yield json.loads(taker.stdout.readline())[field]
             print(file=job.stdin)

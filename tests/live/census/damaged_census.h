@@ -37,6 +37,7 @@ struct Damage {
 inline bool take_damaged_censuses(int32_t pid, std::string_view instructions) {
   constexpr unsigned kReadsOfOneCycle = 512;
   constexpr int64_t kGrowth = int64_t{64} << 20;  // enough to bring on a search of the libraries
+  constexpr int64_t kGapNs = 10'000'000'000;
   constexpr size_t kNodes = 30'000;
   std::multimap<unsigned, Damage> damages;
   for (; instructions.size() >= sizeof(Damage); instructions.remove_prefix(sizeof(Damage))) {
@@ -55,9 +56,17 @@ inline bool take_damaged_censuses(int32_t pid, std::string_view instructions) {
     for (; next != end; ++next) next->second.apply(page, address);
     return true;
   };
+  // Each census finds more of the pages resident, so that there are gained ones to examine.
+  uint64_t resident = 0;
+  damaged.resident_pages = [&](heap::Address block) {
+    return sound.resident_pages(block) & resident;
+  };
   heap::ProcessCensus process(interpreter);
   std::optional<Census> census;
-  for (int64_t i = 1; i <= 5; ++i) census = process.take(damaged, i, i * kGrowth, kNodes, true);
+  for (int64_t i = 1; i <= 5; ++i) {
+    resident = resident << 12 | 0xfff;
+    census = process.take(damaged, i * kGapNs, i * kGrowth, kNodes, true);
+  }
   return census && !census->largest.empty();
 }
 

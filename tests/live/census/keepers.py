@@ -356,6 +356,55 @@ def native_memory():
         losses.append(step / 3)
 
 
+def long_linked_list():
+    latest = None
+    for _ in range(200_000):
+        latest = Record(latest)
+        latest.payload = None
+    for _ in steps():
+        for _ in range(64):
+            latest = Record(latest)
+            latest.payload = block()[: BLOCK // 64]
+
+
+def linked_list_beside_its_like():
+    """The class has more and more instances, but not in the linked list."""
+    fixed, kept = None, []
+    for _ in range(5000):
+        fixed = Record(fixed)
+    for _ in steps():
+        kept += [Record(block()[: BLOCK // 64]) for _ in range(64)]
+
+
+def one_key_of_many():
+    by_class = {f"{SECRET}_{number}": [number] for number in range(5000)}
+    for _ in steps():
+        by_class[f"{SECRET}_1234"].append(block())
+
+
+def deep_list():
+    nested = [[]]
+    for _ in range(30):
+        nested = [nested]
+    for _ in steps():
+        functools.reduce(lambda outer, _: outer[0], range(31), nested).append(block())
+
+
+def list_in_list_in_list():
+    history = []
+    for _ in steps():
+        for _ in range(16):
+            history = [history, block()[: BLOCK // 16]]
+
+
+def exit_callbacks():
+    import atexit
+
+    for _ in steps():
+        for _ in range(4):
+            atexit.register(len, block()[: BLOCK // 4])
+
+
 def ring():
     recent = collections.deque(maxlen=500)
     for _ in steps():
@@ -410,6 +459,14 @@ def array_views():
     corners = []
     for _ in steps():
         corners.append(numpy.ones(BLOCK // 8)[:4])
+
+
+def tensor_slices():
+    import torch
+
+    firsts = []
+    for _ in steps():
+        firsts.append(torch.ones(64, BLOCK // 256)[0].detach())
 
 
 def module_tensors():

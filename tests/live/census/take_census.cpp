@@ -9,10 +9,12 @@
 #include <random>
 
 #include "agent/analysis/findings/holders.h"
+#include "agent/analysis/findings/native_holders.h"
 #include "agent/sources/python/heap/census_taker.h"
 #include "damaged_census.h"
 #include "exporters/json/json.h"
 #include "exporters/text/holders.h"
+#include "exporters/text/native.h"
 
 namespace oomcast {
 namespace {
@@ -28,6 +30,7 @@ void follow(int32_t pid) {
     auto answer = nlohmann::json::parse(blame_json(std::nullopt, holders));
     for (size_t i = 0; i < holders.size(); ++i)
       answer["holders"][i]["remedy"] = holder_remedy(holders[i], false, true);
+    answer["unowned"] = unowned_sentence(unowned_memory(census));
     for (const HeapSeries& series : census.largest) answer["largest"] += series.objects.name;
     std::cout << answer << '\n' << std::flush;
   }

@@ -48,6 +48,11 @@ HOLDERS = {
     "class_variable_from_data": ("Record.?", "list", "container"),
     "global_from_data": ("?", "list", "container"),
     "namespace_from_code": ("namespace_from_code.state.episodes", "list", "container"),
+    "linked_list_beside_its_like": ("linked_list_beside_its_like.kept", "list", "container"),
+    "one_key_of_many": ("one_key_of_many.by_class[]", "list", "container"),
+    "deep_list": ("deep_list.nested[][][][]", "list", "container"),
+    "list_in_list_in_list": ("list_in_list_in_list.history[][][][]", "list", "container"),
+    "exit_callbacks": ("atexit.callbacks", "list", "container"),
     "beside_a_history": ("beside_a_history.kept", "list", "container"),
 }
 # What they keep adds up to the growth only if shared objects count once, and siblings as one.
@@ -64,6 +69,7 @@ SUMS = {
 WITH_TORCH = {
     "larger_array": ("larger_array.scores", "ndarray", "array"),
     "array_views": ("array_views.corners", "list", "container"),
+    "tensor_slices": ("tensor_slices.firsts", "list", "container"),
     "module_tensors": ("Model.kept", "list", "container"),
     "running_total": ("running_total.total", "Tensor", "graph"),
 }
@@ -103,6 +109,13 @@ def test_holders_add_up_to_what_was_kept():
     found = assert_first_holders("/usr/bin/python3", SUMS)
     sizes = {keeper: holder["bytes"] for keeper, (holder,) in found.items()}
     assert sizes == pytest.approx(dict.fromkeys(SUMS, 32 * MIB), rel=0.15)
+
+
+def test_a_linked_list_too_long_to_follow(python):
+    (holder,) = last_holders(python, "long_linked_list")
+    assert holder["name"] == "long_linked_list.latest"
+    assert holder["items"] == pytest.approx(200_000 + 128 * 64, rel=0.01)
+    assert holder["items_per_second"] == pytest.approx(1024, rel=0.05)
 
 
 def test_no_holder_exceeds_its_process():
@@ -163,7 +176,9 @@ def test_a_librarys_own_registry_gets_no_remedy_for_the_jobs_code():
 
 
 def test_arrays_and_tensors(torch_python):
-    assert_first_holders(torch_python, WITH_TORCH)
+    found = assert_first_holders(torch_python, WITH_TORCH)
+    to_clone = {keeper for keeper, (holder,) in found.items() if "clone()" in holder["remedy"]}
+    assert to_clone == {"array_views", "tensor_slices"}
 
 
 @pytest.mark.parametrize("keeper", ["native_memory", "level_buffer"])

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "agent/base/text.h"
 #include "agent/sources/procfs/address_space.h"
 #include "agent/sources/python/heap/process_census.h"
 #include "agent/sources/python/interpreter.h"
@@ -16,11 +17,25 @@ namespace {
 constexpr size_t kLargestMapsForCensus = size_t{8} << 20;
 constexpr int64_t kFixedBytes = int64_t{6} << 20;  // the cached pages and the types
 
+// glibc reads them once, from the environment with which the program began.
+std::vector<std::string> malloc_settings_of(int32_t pid) {
+  const std::string all = '\0' + read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+  std::vector<std::string> names;
+  for (const auto& [variable, tunable] :
+       {std::pair(kMmapThreshold, "mmap_threshold"), std::pair(kArenaMax, "arena_max")}) {
+    if (has_substring(all, fmt::format("{}{}=", '\0', variable)) ||
+        has_substring(all, fmt::format("glibc.malloc.{}=", tunable)))
+      names.emplace_back(variable);
+  }
+  return names;
+}
+
 }  // namespace
 
 struct CensusTaker::State {
   Fd memory;
   heap::ProcessCensus census;
+  std::vector<std::string> malloc_settings;
 };
 
 Fd open_process_memory(int32_t pid) {
@@ -34,8 +49,8 @@ heap::MemoryAccess access_to(int32_t pid, const Fd& memory) {
             return pread(memory.get(), page.data(), page.size(), static_cast<off_t>(address)) ==
                    std::ssize(page);
           },
-          [pages = std::make_shared<AddressSpace>(pid)](heap::Address address) {
-            return pages->page_at(static_cast<int64_t>(address)) != AddressSpace::Page::absent;
+          [pages = std::make_shared<AddressSpace>(pid)](heap::Address block) {
+            return pages->present_parts(static_cast<int64_t>(block), heap::kPageBytes);
           }};
 }
 
@@ -65,14 +80,16 @@ std::optional<Census> CensusTaker::take(int64_t time_ns, int64_t process_bytes,
           "the kernel refuses to let oomcast read its memory; with kernel.yama.ptrace_scope at 1, "
           "start the job with `oomcast run`, and otherwise run oomcast as root");
     }
-    state_ = std::make_unique<State>(State{std::move(memory), heap::ProcessCensus(*interpreter)});
+    state_ = std::make_unique<State>(
+        State{std::move(memory), heap::ProcessCensus(*interpreter), malloc_settings_of(pid_)});
   }
   const auto nodes = static_cast<size_t>(std::max(allowed_bytes, kLeastCensusBytes) - kFixedBytes) /
                      heap::kBytesPerNode;
   auto census = state_->census.take(access_to(pid_, state_->memory), time_ns, process_bytes,
                                     std::min(nodes, heap::kMostNodes), may_search);
   malloc_trim(0);
-  if (census) census->pid = pid_;
+  if (census)
+    std::tie(census->pid, census->malloc_settings) = std::tie(pid_, state_->malloc_settings);
   if (!census) state_.reset();  // after an exec, the process has another address space
   return census;
 }

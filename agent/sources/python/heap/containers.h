@@ -20,7 +20,7 @@ Address entries_of_cache(Reader& reader, Address cache);
 
 // All the items of a small container, and a few hundred of a large one. Any first part of the
 // result is spread evenly over the container, and the same container gives the same result.
-std::vector<Item> sample_items(Reader& reader, Address container, Form form);
+std::vector<Item> sample_items(Reader& reader, Address container, Form form, uint64_t most = 384);
 
 // An instance's attributes, apart from __slots__.
 struct Attributes {

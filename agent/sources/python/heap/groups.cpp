@@ -42,6 +42,7 @@ std::string type_name(Address type, Reader& reader) {
 // A local variable's name is read from code. A library's globals are taken to be its own.
 std::string label_of(const Tree& tree, const Node& node, Reader& reader, CodeNames& code) {
   const Step& step = node.step;
+  if (step.label_kind == Step::Label::exit_callbacks) return "callbacks";
   if (step.label_kind != Step::Label::type) {
     const std::string name =
         checked(step.label_kind == Step::Label::str ? reader.text(step.label)
@@ -71,6 +72,29 @@ std::string owner_prefix(const Step& step, Reader& reader) {
   return owner.empty() || is_script ? "" : owner + ".";
 }
 
+const Step& start_of_name(const Tree& tree, uint32_t index) {
+  while (index != 0 && tree[index].step.kind != Step::Kind::start) index = tree[index].parent;
+  return tree[index].step;
+}
+
+std::string library_module_of(const Step& start, Reader& reader) {
+  if (start.own || start.scope == Scope::local) return "";
+  const std::string name =
+      checked(start.scope == Scope::global
+                  ? reader.text(start.owner)
+                  : module_of(start.scope == Scope::none ? start.label : start.owner, reader));
+  return name == "?" ? "" : name;
+}
+
+std::vector<std::string> functions_using(const Step& start, Reader& reader) {
+  if (!start.own || start.label_kind != Step::Label::str) return {};
+  std::vector<std::string> functions = reader.functions_using(start.label);
+  std::ranges::transform(functions, functions.begin(), checked);
+  return functions;
+}
+
+}  // namespace
+
 std::string name_of(const Tree& tree, uint32_t index, Reader& reader, CodeNames& code) {
   std::string rest;
   for (; index != 0; index = tree[index].parent) {
@@ -84,24 +108,19 @@ std::string name_of(const Tree& tree, uint32_t index, Reader& reader, CodeNames&
   return "?" + rest;
 }
 
-std::vector<std::string> functions_using(const Tree& tree, uint32_t index, Reader& reader) {
-  while (index != 0 && tree[index].step.kind != Step::Kind::start) index = tree[index].parent;
-  const Step& start = tree[index].step;
-  if (!start.own || start.label_kind != Step::Label::str) return {};
-  std::vector<std::string> functions = reader.functions_using(start.label);
-  std::ranges::transform(functions, functions.begin(), checked);
-  return functions;
-}
-
-}  // namespace
-
 int64_t whole(double number) {
   return std::llround(std::min(number, 1e18));
 }
 
 Groups add_up(Tree& tree) {
-  for (size_t i = tree.size() - 1; i > 0; --i)
-    tree[tree[i].parent].totals.add(tree[i].totals, tree[i].weight);
+  for (size_t i = tree.size() - 1; i > 0; --i) {
+    Node& node = tree[i];
+    Node& parent = tree[node.parent];
+    if (node.type != nullptr && !node.type->library.empty()) node.unsized_type = node.type;
+    if (node.totals.unsized * node.weight > parent.totals.unsized)
+      parent.unsized_type = node.unsized_type;
+    parent.totals.add(node.totals, node.weight);
+  }
   Groups groups;
   for (uint32_t i = 1; i < tree.size(); ++i) {
     Node& node = tree[i];
@@ -147,6 +166,7 @@ HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeN
          tree[outer->parent].type != nullptr && tree[outer->parent].type->form != Form::function)
     outer = &tree[outer->parent];
   const Totals& totals = group.count.totals;
+  const Step& start = start_of_name(tree, group.node);
   const bool has_items = node.item_type != nullptr && node.keeping < Keeping::array;
   return {.name = name_of(tree, group.node, reader, code),
           .type = checked(outer->type->name),
@@ -157,7 +177,10 @@ HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeN
           .graphs = 2 * totals.graphs > group.count.items,
           .shared = 2 * totals.shared > totals.bytes,
           .capacity = whole(group.count.capacity),
-          .used_in = functions_using(tree, group.node, reader)};
+          .used_in = functions_using(start, reader),
+          .library = node.unsized_type != nullptr ? node.unsized_type->library : "",
+          .slices = 2 * totals.sliced > totals.bytes,
+          .module = library_module_of(start, reader)};
 }
 
 }  // namespace oomcast::heap

@@ -35,6 +35,7 @@ std::vector<GroupId> groups_above(const Tree& tree, uint32_t node);
 // The node at which the last attribute or variable in the node's name was followed.
 const Node& last_named(const Tree& tree, uint32_t node);
 
+std::string name_of(const Tree& tree, uint32_t index, Reader& reader, CodeNames& code);
 HeldObjects describe(const Tree& tree, const Group& group, Reader& reader, CodeNames& code);
 
 }  // namespace oomcast::heap

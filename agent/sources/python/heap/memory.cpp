@@ -26,6 +26,13 @@ Region::Kind kind_of(const MapsEntry& mapping, const std::set<std::string_view>&
   return is_library ? extension : interpreter;
 }
 
+std::string short_name_of(const MapsEntry& mapping) {
+  constexpr std::string_view kPackages = "-packages/";
+  const size_t at = mapping.path.rfind(kPackages);
+  return std::string(at == std::string_view::npos ? mapping.file_name()
+                                                  : mapping.path.substr(at + kPackages.size()));
+}
+
 }  // namespace
 
 std::vector<Region> parse_regions(std::string_view maps) {
@@ -36,8 +43,11 @@ std::vector<Region> parse_regions(std::string_view maps) {
   }
   std::vector<Region> regions;
   regions.reserve(mappings.size());
-  for (const MapsEntry& mapping : mappings)
-    regions.push_back({mapping.begin, mapping.end, kind_of(mapping, code_files)});
+  for (const MapsEntry& mapping : mappings) {
+    const Region::Kind kind = kind_of(mapping, code_files);
+    regions.push_back({mapping.begin, mapping.end, kind, mapping.writable, mapping.executable,
+                       kind <= Region::Kind::extension ? short_name_of(mapping) : ""});
+  }
   return regions;
 }
 
@@ -67,18 +77,23 @@ std::string Memory::bytes(Address address, size_t count) {
   return text;
 }
 
-std::string Memory::c_string(Address address) {
-  constexpr size_t kLongest = 128;
+std::string Memory::c_string(Address address, size_t longest) {
   std::string text;
-  for (char c = 0; text.size() < kLongest && (c = get<char>(address + text.size())) != 0;)
-    text += c;
+  for (char c = 0; text.size() < longest && (c = get<char>(address + text.size())) != 0;) text += c;
   return text;
 }
 
-Region::Kind Memory::kind_at(Address address) const {
-  const auto found = std::ranges::upper_bound(access_.regions, address, {}, &Region::end);
-  return found != access_.regions.end() && found->begin <= address ? found->kind
-                                                                   : Region::Kind::other;
+PageWords Memory::words_of(Address page) {
+  PageWords words{};
+  if (const char* bytes = page_of(page)) std::memcpy(words.data(), bytes, kPageBytes);
+  return words;
+}
+
+const Region* Memory::region_at(Address address) const {
+  const std::vector<Region>& all = access_.regions;
+  if (all.empty() || address < all.front().begin || address >= all.back().end) return nullptr;
+  const auto found = std::ranges::upper_bound(all, address, {}, &Region::end);
+  return found->begin <= address ? &*found : nullptr;
 }
 
 double Memory::resident_share(Address begin, uint64_t size) {
@@ -87,7 +102,7 @@ double Memory::resident_share(Address begin, uint64_t size) {
   reads_left_ -= kProbes;
   double resident = 0;
   for (uint64_t i = 0; i < kProbes; ++i)
-    resident += access_.is_resident(begin + size / kProbes * i + size / kProbes / 2) ? 1 : 0;
+    resident += is_resident(begin + size / kProbes * i + size / kProbes / 2) ? 1 : 0;
   return resident / kProbes;
 }
 

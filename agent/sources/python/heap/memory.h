@@ -18,6 +18,16 @@ using Address = uint64_t;
 
 inline constexpr Address kWord = 8;
 inline constexpr size_t kPageBytes = 4096;  // the unit of reading, whatever the kernel's page size
+inline constexpr size_t kPageWords = kPageBytes / kWord;
+inline constexpr size_t kBlockPages = 64;  // the unit of asking which pages are resident
+inline constexpr Address kBlockBytes = kBlockPages * kPageBytes;
+
+using PageWords = std::array<Address, kPageWords>;
+
+inline uint64_t mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
+}
 
 struct Region {
   enum class Kind : uint8_t {
@@ -31,6 +41,10 @@ struct Region {
   Address begin = 0;
   Address end = 0;
   Kind kind = Kind::other;
+  bool writable = false;
+  bool executable = false;
+  // "libc.so.6", or from its package on for a Python package's, as in "PIL/_imaging.so"; "[heap]".
+  std::string file;
 };
 
 // From /proc/PID/maps, in the order of their addresses.
@@ -39,7 +53,7 @@ std::vector<Region> parse_regions(std::string_view maps);
 struct MemoryAccess {
   std::vector<Region> regions;
   std::function<bool(Address, std::span<char, kPageBytes>)> read_page;
-  std::function<bool(Address)> is_resident;
+  std::function<uint64_t(Address block)> resident_pages;  // a bit for each
 };
 
 class Memory {
@@ -58,9 +72,24 @@ class Memory {
   }
 
   std::string bytes(Address address, size_t count);
-  std::string c_string(Address address);  // its first 128 bytes at most
+  std::string c_string(Address address, size_t longest = 128);
+  PageWords words_of(Address page);
 
-  [[nodiscard]] Region::Kind kind_at(Address address) const;
+  [[nodiscard]] const std::vector<Region>& regions() const { return access_.regions; }
+  // Null outside all mappings.
+  [[nodiscard]] const Region* region_at(Address address) const;
+  [[nodiscard]] Region::Kind kind_at(Address address) const {
+    const Region* region = region_at(address);
+    return region != nullptr ? region->kind : Region::Kind::other;
+  }
+
+  [[nodiscard]] uint64_t resident_pages(Address block) const {
+    return access_.resident_pages(block);
+  }
+  [[nodiscard]] bool is_resident(Address address) const {
+    const Address offset = address % kBlockBytes;
+    return (resident_pages(address - offset) >> offset / kPageBytes & 1) != 0;
+  }
 
   // From a sample of the range's pages, between 0 and 1.
   double resident_share(Address begin, uint64_t size);

@@ -14,6 +14,7 @@ constexpr uint64_t kMostModules = 30'000;
 Module Modules::examine(Reader& reader, Address name, Address module) {
   Module found{name, reader.memory.get(module + kHeaderBytes)};
   const std::string& text = reader.text(name);
+  found.is_atexit = text == "atexit";
   const std::string package = text.substr(0, text.find('.'));
   if (libraries_.contains(package)) return found;
   const std::string& file = reader.text(reader.find_early(found.dict, "__file__"));

@@ -12,6 +12,7 @@ struct Module {
   Address name = 0;
   Address dict = 0;
   bool own = false;
+  bool is_atexit = false;
 };
 
 // Kept from one census to the next, since a module is examined only once.

@@ -21,6 +21,17 @@ Address main_interpreter(Reader& reader) {
   return interpreter;
 }
 
+std::vector<LibraryValue> objects_of_libraries(const Tree& tree) {
+  constexpr size_t kMostObjects = 512;
+  std::vector<LibraryValue> objects;
+  for (const Node& node : tree) {
+    if (node.type != nullptr && node.type->unsized && !node.type->library.empty() &&
+        objects.size() < kMostObjects)
+      objects.push_back({node.type->library, node.address, node.type->native_size, node.weight});
+  }
+  return objects;
+}
+
 }  // namespace
 
 std::optional<Census> ProcessCensus::take(MemoryAccess access, int64_t time_ns,
@@ -34,8 +45,8 @@ std::optional<Census> ProcessCensus::take(MemoryAccess access, int64_t time_ns,
   const std::vector<Module> modules = modules_.read(reader, interpreter);
   if (modules.empty()) return std::nullopt;
   // Imports explain growth, and would be missing from a search that was made now.
-  if (modules.size() > std::exchange(module_count_, modules.size()) + kFewImports)
-    first_bytes_ = process_bytes;
+  const bool imports = modules.size() > std::exchange(module_count_, modules.size()) + kFewImports;
+  if (imports) first_bytes_ = process_bytes;
 
   Census census{.time_ns = time_ns, .gc_enabled = is_collector_enabled(reader, interpreter)};
   reads_unreached_ = reads_unreached_ || !census.gc_enabled;
@@ -50,7 +61,7 @@ std::optional<Census> ProcessCensus::take(MemoryAccess access, int64_t time_ns,
   const bool was_cut_short = memory.is_exhausted() || walk.is_full();
   memory.allow_reads(2 * kMostKeptTypes);  // for the names and lengths
 
-  walk.divide_shared_objects();
+  walk.settle_weights();
   Tree& tree = walk.tree();
   const Groups groups = add_up(tree);
   history_.add(time_ns, process_bytes, groups, search);
@@ -67,6 +78,12 @@ std::optional<Census> ProcessCensus::take(MemoryAccess access, int64_t time_ns,
     // It takes three counts to show that something keeps growing.
     if (++since_search_ >= 3 && !was_cut_short) census.complete_since_ns = searched_ns_;
     plan_search(census, process_bytes);
+    if (imports) native_.leave_out_gain();
+    if (is_unexplained_) {
+      census.handles = handles_.find(tree, reader, code);
+      if (!imports) native_.update(memory, time_ns, process_bytes, objects_of_libraries(tree));
+      census.native = native_.samples();
+    }
   }
   if (types_.size() > kMostKeptTypes) types_.clear();
   return census;

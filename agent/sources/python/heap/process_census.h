@@ -2,8 +2,10 @@
 // explain the growth, one census searches all libraries, and the later ones read what it found.
 #pragma once
 
+#include "agent/sources/python/heap/handles.h"
 #include "agent/sources/python/heap/history.h"
 #include "agent/sources/python/heap/libraries.h"
+#include "agent/sources/python/native/native_census.h"
 
 namespace oomcast::heap {
 
@@ -31,6 +33,8 @@ class ProcessCensus {
   Types types_;
   CountHistory history_;
   Libraries libraries_;
+  Handles handles_;
+  NativeCensus native_;
   size_t module_count_ = 0;
   int32_t fewest_young_ = INT32_MAX;
   bool is_unexplained_ = true;          // most of the growth, by the objects that were last listed

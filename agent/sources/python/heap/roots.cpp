@@ -64,6 +64,8 @@ void walk_own_code(Walk& walk, Reader& reader, Address interpreter,
     }
     walk.follow_attributes();
   }
+  if (const auto found = std::ranges::find_if(modules, &Module::is_atexit); found != modules.end())
+    walk.add_exit_callbacks(interpreter, found->name);
 }
 
 // A generation is the head of a circular list, a threshold and a count. A list's links lie in

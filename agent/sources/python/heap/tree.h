@@ -15,7 +15,7 @@ struct Step {
     extend,  // the parent's name, a dot and `label`
     start,   // `owner`, a dot and `label`
   };
-  enum class Label : uint8_t { str, c_string, type };
+  enum class Label : uint8_t { str, c_string, type, exit_callbacks };
 
   Kind kind = Kind::same;
   Label label_kind = Label::str;
@@ -29,12 +29,14 @@ struct Step {
 struct Totals {
   float bytes = 0;
   float shared = 0;  // of the bytes
+  float sliced = 0;  // of the bytes, those that small slices keep
   float unsized = 0;
   float graphs = 0;
 
   void add(const Totals& other, float weight) {
     bytes += other.bytes * weight;
     shared += other.shared * weight;
+    sliced += other.sliced * weight;
     unsized += other.unsized * weight;
     graphs += other.graphs * weight;
   }
@@ -44,10 +46,12 @@ struct Node {
   Address address = 0;
   const Type* type = nullptr;  // null for a node that only groups others
   const Type* item_type = nullptr;
+  const Type* unsized_type = nullptr;  // of most objects of unknown size below it
   uint64_t name = 0;  // a hash, which is the same for the same name in each census of a process
   Step step;          // its scope and `own` are those of the whole name
   uint32_t parent = 0;
   uint8_t extensions = 0;  // since the start of its name
+  uint16_t links = 0;      // of a linked list, up to this element
   Keeping keeping = Keeping::container;
   bool counted = false;  // it could be a holder
   float weight = 1;      // how many like it its parent has, where the parent's items were sampled
@@ -60,10 +64,5 @@ inline constexpr float kLargestWeight = 1e10;
 
 // Parents come before their children. The first node is the root, and stands for no object.
 using Tree = std::deque<Node>;
-
-inline uint64_t mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
 
 }  // namespace oomcast::heap

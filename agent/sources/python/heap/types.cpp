@@ -56,7 +56,9 @@ constexpr std::array kKnown{
     Known{"_io.StringIO", Form::string_io},
     Known{"numpy.ndarray", Form::ndarray},
     Known{"torch._C.TensorBase", Form::tensor},
-    Known{"torch._C._TensorBase", Form::tensor}};
+    Known{"torch._C._TensorBase", Form::tensor},
+    Known{"jaxlib._jax.ArrayImpl", Form::jax_array},
+    Known{"tensorflow.python.framework.ops.EagerTensor", Form::eager_tensor}};
 
 bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
@@ -70,18 +72,24 @@ bool leads_nowhere(std::string_view name) {
                                 "builtin_method", "instancemethod", "_abc.", "re.Pattern"});
 }
 
-bool has_unknown_size(std::string_view name, Address address, Memory& memory) {
-  if (starts_with_any(name, {"mmap.", "zlib.", "_ssl.", "sqlite3.", "_lzma.", "_bz2.", "_io.Buff"}))
-    return true;
+// The file whose code frees or makes the type's instances. Null for the standard library's types,
+// but for those that wrap a C library.
+const Region* extension_of(std::string_view name, Address address, Memory& memory) {
   if (starts_with_any(name, {"numpy.", "torch.Size", "torch.dtype", "torch.device", "builtin_",
                              "cython_function", "pybind11_builtins.pybind11_detail"}))
-    return false;
-  return memory.kind_at(memory.get(address + kDeallocAt)) == Region::Kind::extension ||
-         memory.kind_at(memory.get(address + kNewAt)) == Region::Kind::extension;
+    return nullptr;
+  const bool wraps = starts_with_any(name, {"zlib.", "_ssl.", "sqlite3.", "_lzma.", "_bz2."});
+  for (const Address slot : {kDeallocAt, kNewAt}) {
+    const Region* region = memory.region_at(memory.get(address + slot));
+    if (region != nullptr && (wraps || region->kind == Region::Kind::extension)) return region;
+  }
+  return nullptr;
 }
 
 void describe_native(Type& type, std::string_view name, Reader& reader) {
   type.native_size = type.size;
+  const Region* extension = extension_of(name, type.address, reader.memory);
+  if (extension != nullptr) type.library = extension->file;
   if (const auto* known = std::ranges::find(kKnown, name, &Known::name); known != kKnown.end()) {
     const bool has_list = known->form == Form::ring_queue && reader.target.minor < 13;
     type.form = has_list ? Form::native : known->form;
@@ -91,7 +99,8 @@ void describe_native(Type& type, std::string_view name, Reader& reader) {
   } else if (leads_nowhere(name)) {
     type.form = Form::plain;
   } else if (type.form <= Form::native) {
-    type.unsized = type.unsized || has_unknown_size(name, type.address, reader.memory);
+    type.unsized =
+        type.unsized || extension != nullptr || starts_with_any(name, {"mmap.", "_io.Buff"});
     type.form = (type.flags & kCollected) != 0 ? Form::native : Form::plain;
   }
 }
@@ -107,10 +116,6 @@ void add_slots(Type& type, Memory& memory) {
     if (memory.get<uint32_t>(members.at(i) + 8) == kHoldsObject && offset < type.size)
       type.slots.push_back({offset, memory.get(members.at(i))});
   }
-}
-
-const std::string& module_of(Address type, Reader& reader) {
-  return reader.text(reader.find_early(reader.memory.get(type + kTypeDictAt), "__module__"));
 }
 
 // Libraries make subclasses of a job's classes as it runs, as Ray does of an actor's and FSDP of a
@@ -140,6 +145,10 @@ void describe_class(Type& type, Reader& reader, const Modules& modules) {
 }
 
 }  // namespace
+
+const std::string& module_of(Address type, Reader& reader) {
+  return reader.text(reader.find_early(reader.memory.get(type + kTypeDictAt), "__module__"));
+}
 
 const Type* Types::at(Address address, Reader& reader, const Modules& modules, int depth) {
   if (const auto found = known_.find(address); found != known_.end()) return &found->second;

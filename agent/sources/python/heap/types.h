@@ -23,7 +23,8 @@ enum class Form : uint8_t {
   dict,
   set,
   deque,
-  ring_queue,  // SimpleQueue, from 3.13
+  exit_callbacks,  // no object, but the table of atexit, before 3.14
+  ring_queue,      // SimpleQueue, from 3.13
   string,
   bytes,
   byte_array,
@@ -31,6 +32,8 @@ enum class Form : uint8_t {
   string_io,
   ndarray,
   tensor,
+  jax_array,
+  eager_tensor,  // of TensorFlow
 };
 
 constexpr bool is_container(Form form) {
@@ -47,7 +50,8 @@ struct Type {
   };
 
   Address address = 0;
-  std::string name;  // without its module
+  std::string name;     // without its module
+  std::string library;  // the file with its code, if that is an extension's
   Form form = Form::plain;
   Keeping keeping = Keeping::container;  // of the containers inside an instance
   bool is_class = false;                 // made by a class statement
@@ -61,6 +65,9 @@ struct Type {
   uint64_t dict_offset = 0;  // 0 unless the dict is at a fixed place
   std::vector<Slot> slots;   // from __slots__
 };
+
+// Empty unless the type is a class.
+const std::string& module_of(Address type, Reader& reader);
 
 // Kept from one census to the next. A Type stays at its address until `clear`.
 class Types {

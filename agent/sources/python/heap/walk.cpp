@@ -128,6 +128,7 @@ void Walk::add_array(uint32_t parent, Address object, const Type& type, const St
   const float graph = array.graph_depth > 0 ? 1 : 0;
   node.totals.add({.bytes = bytes + (type.form == Form::tensor ? kTensorOverhead : 0),
                    .shared = place == Region::Kind::shared ? bytes : 0,
+                   .sliced = array.is_small_slice() ? bytes : 0,
                    .unsized = array.unsized ? 1 : graph,
                    .graphs = graph},
                   1);
@@ -156,6 +157,35 @@ void Walk::add_variables(Address dict, Step start, Address only) {
   }
 }
 
+// Their place in the interpreter differs even between patch releases, so they are known by their
+// shape: a list of (function, arguments, keywords) from 3.14, and before that a table with its
+// count and its capacity.
+void Walk::add_exit_callbacks(Address interpreter, Address module) {
+  constexpr Address kSearchedBytes = 16 << 10;
+  constexpr uint32_t kFewestCallbacks = 32;
+  static const Type kTable{.name = "list", .form = Form::exit_callbacks};
+  const Step step{Step::Kind::start, Step::Label::exit_callbacks, Scope::global, false, module};
+  const auto has_form = [&](Address object, Form form) {
+    const Type* type = type_of(object);
+    return type != nullptr && type->form == form;
+  };
+  for (Address at = interpreter; at < interpreter + kSearchedBytes; at += kWord) {
+    const Address table = memory_.get(at);
+    const auto count = memory_.get<uint32_t>(at + kWord);
+    const auto capacity = memory_.get<uint32_t>(at + kWord + 4);
+    if (reader_.target.minor >= 14 && has_form(table, Form::list)) {
+      const Slots first = reader_.tuple_items(memory_.get(memory_.get(table + 24)));
+      if (first.count == 3 && has_form(memory_.get(first.at(1)), Form::tuple) &&
+          length_of(reader_, table, Form::list) >= kFewestCallbacks)
+        follow(0, table, step);
+    } else if (count >= kFewestCallbacks && count <= capacity && capacity - count <= 16 &&
+               has_form(memory_.get(memory_.get(table + (count - 1) * kWord) + kWord),
+                        Form::tuple)) {
+      add_node(0, at, &kTable, step);
+    }
+  }
+}
+
 void Walk::add_frame(uint32_t parent, Address frame, Address function) {
   constexpr uint32_t kMostTemporaries = 32;
   const Code* code = reader_.code(reader_.code_of_frame(frame));
@@ -165,7 +195,13 @@ void Walk::add_frame(uint32_t parent, Address frame, Address function) {
   const Slots locals{frame + reader_.layout.locals, kWord, code->local_names.size()};
   for (uint64_t i = 0; i < locals.count; ++i) {
     step.label = code->local_names[i];
-    follow(parent, reader_.reference(locals.at(i)), step);
+    const Address value = reader_.reference(locals.at(i));
+    const Type* type = code->own || parent != 0 ? nullptr : type_of(value);
+    if (type != nullptr && is_array(type->form) && library_arrays_.size() < kMostVariables) {
+      library_arrays_.emplace_back(value, step);
+    } else {
+      follow(parent, value, step);
+    }
   }
   for (uint32_t i = 0; code->own && i < std::min(code->stack_size, kMostTemporaries); ++i) {
     if (temporaries_.size() < most_nodes_ / kStepsPerNode)
@@ -202,13 +238,9 @@ void Walk::expand_attributes(uint32_t index) {
   const Address object = tree_[index].address;
   const Type& type = *tree_[index].type;
   const auto follow_attribute = [&](Address value, Address label, Step::Label label_kind) {
-    const bool is_link = type.is_class && memory_.get(value + kTypeAt) == type.address;
-    const uint32_t child =
-        follow(index, value, is_link ? Step() : attribute_step(index, label, label_kind));
-    if (!is_link || child == 0) return;
-    tree_[child].counted = true;  // an element of a linked list
-    tree_[child].items = 1;
-    tree_[child].item_type = &type;
+    if (type.is_class && memory_.get(value + kTypeAt) == type.address)
+      return follow_link(index, value);
+    follow(index, value, attribute_step(index, label, label_kind));
   };
   for (const Type::Slot& slot : type.slots)
     follow_attribute(memory_.get(object + slot.offset), slot.name, Step::Label::c_string);
@@ -330,13 +362,16 @@ void Walk::follow_attributes() {
 // are not followed.
 void Walk::expand_items(uint32_t index, unsigned depth) {
   constexpr size_t kFewestItems = 3;
-  constexpr size_t kMostNodesOfItem = 30'000;
   constexpr uint64_t kFewItems = 64;
+  constexpr unsigned kNamedDepth = 4;
   Node& node = tree_[index];
   const std::vector<Item> items = sample_items(reader_, node.address, node.type->form);
   // The items of a small container tend to differ in kind, so it gets more work than a large one.
   const size_t enough =
       steps_ + ((node.items <= kFewItems ? 20'000 : 2'000) >> std::min(depth, 4U));
+  // Containers that are nested more deeply add up under one name.
+  const Step step{depth < kNamedDepth ? Step::Kind::item : Step::Kind::same};
+  if (node.step.own && !in_sample_ && node.items > kFewItems) follow_largest_items(index, depth);
   const bool was_in_sample = in_sample_;
   in_sample_ = in_sample_ || items.size() < node.items;
   const bool stood_for_others = stands_for_others_;
@@ -352,8 +387,8 @@ void Walk::expand_items(uint32_t index, unsigned depth) {
     empty += is_none ? 1 : 0;
     if (type != nullptr && !is_none && type->form != Form::lru_entry) node.item_type = type;
     const size_t first = containers_.size();
-    follow(others, item.value, {Step::Kind::item});
-    follow(others, item.key, {Step::Kind::item});
+    follow(others, item.value, step);
+    follow(others, item.key, step);
     expand_until(tree_.size() + kMostNodesOfItem);
     expand_containers(first, depth + 1);
   }
@@ -370,9 +405,9 @@ void Walk::expand_items(uint32_t index, unsigned depth) {
 }
 
 void Walk::expand_containers(size_t first, unsigned depth) {
-  constexpr unsigned kDeepest = 12;
   const size_t end = containers_.size();
-  for (size_t i = first; i < end && depth < kDeepest; ++i) expand_items(containers_[i], depth);
+  for (size_t i = first; i < end; ++i)
+    depth < kLongestChain ? expand_items(containers_[i], depth) : count_nested(containers_[i]);
   containers_.resize(first);
 }
 
@@ -382,6 +417,7 @@ void Walk::expand_containers(size_t first, unsigned depth) {
 void Walk::finish() {
   for (const bool last : {false, true}) {  // items can lead to generators, which have stacks too
     follow_attributes();
+    for (const auto& [array, step] : std::exchange(library_arrays_, {})) follow(0, array, step);
     for (const Temporary& value : std::exchange(temporaries_, {})) {
       const Type* type = type_of(value.object);
       if (type == nullptr || is_array(type->form)) continue;

@@ -16,6 +16,8 @@ class Walk {
   void add_variables(Address dict, Step start, Address only = 0);
   // `function` is the name that its local variables get.
   void add_frame(uint32_t parent, Address frame, Address function = 0);
+  // `module` is the name of atexit, and `interpreter` has its callbacks.
+  void add_exit_callbacks(Address interpreter, Address module);
   // An object that no variable has led to, with what it keeps. Returns its node, or 0.
   uint32_t add_unreached(Address object, const Type& type);
 
@@ -34,7 +36,7 @@ class Walk {
   [[nodiscard]] bool is_full() const { return tree_.size() >= most_nodes_; }
   Tree& tree() { return tree_; }
   // Call it once, after the last object has been added.
-  void divide_shared_objects() { shares_.apply(tree_); }
+  void settle_weights();
 
  private:
   struct Temporary {
@@ -42,6 +44,10 @@ class Walk {
     Address object = 0;
     Address function = 0;
   };
+
+  static constexpr size_t kMostNodesOfItem = 30'000;
+  // Of a linked list or of nested containers, this many are read. The last half stand for the rest.
+  static constexpr unsigned kLongestChain = 128;
 
   uint32_t add_node(uint32_t parent, Address object, const Type* type, Step step);
   uint32_t follow(uint32_t parent, Address object, const Step& step);
@@ -55,6 +61,10 @@ class Walk {
   void expand_generator(uint32_t index);
   void expand_words(uint32_t index, Address from);
   Step attribute_step(uint32_t index, Address label, Step::Label label_kind);
+  void follow_link(uint32_t index, Address next);
+  void follow_largest_items(uint32_t index, unsigned depth);
+  void count_nested(uint32_t index);
+  void stand_for_rest(uint32_t last, float rest);
   void expand_containers(size_t first, unsigned depth);
   void expand_items(uint32_t index, unsigned depth);
 
@@ -70,10 +80,13 @@ class Walk {
   AddressSet seen_;
   Shares shares_;
   std::vector<uint32_t> containers_;  // whose items have not been followed yet
+  std::vector<uint32_t> cut_links_;   // the last elements read of long linked lists
   std::vector<Temporary> temporaries_;
   // A library's callback is a poor name for the object that it is bound to, so it is followed only
   // after the temporaries.
   std::vector<uint32_t> library_methods_;
+  // So is a library's local variable for an array that an attribute has too.
+  std::vector<std::pair<Address, Step>> library_arrays_;
   bool defers_methods_ = true;
   size_t steps_ = 0;  // references followed, which measures the work
   bool library_classes_ = false;
