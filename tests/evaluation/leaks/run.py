@@ -13,20 +13,23 @@ from pathlib import Path
 
 from cgroups import Cgroup
 from harness import AS_NOBODY, MIB, OOMCAST, TOOLS
-from leaks.score import Score, all_jobs, met, totals
+from leaks.score import REMEDIES_THAT_WORK, Score, all_jobs, met, remedy_failure, totals
 from leaks.watch import watch
+
+ROOMY_MIB = 4000
+
+
+def python_for(job):
+    """TensorFlow holds back the versions of the libraries that are installed beside it."""
+    is_native = job.library or re.search("import (tensorflow|datasets)", job.script.read_text())
+    return TOOLS / ("natives" if is_native else "leaks") / "bin" / "python"
 
 
 def parse_arguments(names):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: {', '.join(names)}")
     parser.add_argument("--oomcast", type=Path, default=OOMCAST)
-    parser.add_argument(
-        "--python",
-        type=Path,
-        default=TOOLS / "leaks/bin/python",
-        help="with torch, lightning, transformers, accelerate, jax, pandas, pillow, matplotlib",
-    )
+    parser.add_argument("--python", type=Path, help="one that has the libraries of all the jobs")
     parser.add_argument("--parallel", type=int, default=4, help="jobs at once (default: 4)")
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="for each job's output, summary and recording"
@@ -39,8 +42,8 @@ def parse_arguments(names):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     if args.parallel < 1:
         parser.error("--parallel must be 1 or more")
-    args.python = args.python.absolute()
-    if subprocess.run([*AS_NOBODY, args.python, "-c", ""]).returncode:
+    args.python = args.python and args.python.absolute()
+    if args.python and subprocess.run([*AS_NOBODY, args.python, "-c", ""]).returncode:
         parser.error(f"the user nobody cannot run {args.python}; choose another with --python")
     return args
 
@@ -69,10 +72,12 @@ def main(jobs):
     if args.keep:
         args.keep.mkdir(parents=True, exist_ok=True)
 
-    def run(job, fix=(), environment=()):
-        keep = args.keep and args.keep / "-".join([job.name, *fix])
-        command = args.oomcast, args.python, job.script, [*job.arguments, *fix]
-        return Score(job, watch(parent, *command, job.limit, environment, keep))
+    def run(job, variant="", environment=()):
+        keep = args.keep and args.keep / f"{job.name}-{variant}".rstrip("-")
+        python = args.python or python_for(job)
+        command = args.oomcast, python, job.script, [*job.arguments, variant]
+        limit = ROOMY_MIB if variant == "roomy" else job.limit
+        return Score(job, watch(parent, *command, limit, environment, keep))
 
     def diagnose(job):
         score = run(job)
@@ -81,13 +86,11 @@ def main(jobs):
 
     def remedy_works(score):
         job = score.job
-        if not (printed := re.search(job.remedy, score.remedy)):
-            print(f"{job.name}: the remedy lacks /{job.remedy}/: {score.remedy}", flush=True)
-            return False
-        setting = printed.groupdict().get("environment")
-        survived = run(job, ["fixed"], [setting.split("=")] if setting else []).survived
-        print(f"{job.name}: {'survives' if survived else 'FAILS'} with its remedy", flush=True)
-        return survived
+        failure = remedy_failure(
+            score, lambda settings: run(job, "fixed", settings), lambda: run(job, "roomy")
+        )
+        print(f"{job.name}: {f'FAILS: {failure}' if failure else 'its remedy works'}", flush=True)
+        return not failure
 
     print("| job | ending | cause | first holder | watcher's CPU and peak |\n|---|---|---|---|---|")
     # On cgroup v2 the first child turns on the memory controller, which must outlast all jobs.
@@ -98,7 +101,7 @@ def main(jobs):
         results = totals(scores)
         if args.remedies:
             worked = list(pool.map(remedy_works, [score for score in scores if score.job.remedy]))
-            results.append(("remedies that save the job", sum(worked), len(worked), 1.0))
+            results.append(("remedies that work", sum(worked), len(worked), REMEDIES_THAT_WORK))
     for total in results:
         print("{}: {} of {}".format(*total) + ("" if met(total) else " (MISSED)"))
     return int(not all(map(met, results)))

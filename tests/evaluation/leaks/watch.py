@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -18,6 +19,7 @@ ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
     "JAX_PLATFORMS": "cpu",
     "MASTER_ADDR": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
@@ -32,6 +34,7 @@ class Run:
     summary: dict
     watcher_cpu_seconds: float
     watcher_peak_bytes: int
+    results: tuple[str, ...] = ()  # the job's lines that start with "result:"
 
 
 def watcher_cost(cgroup):
@@ -68,4 +71,5 @@ def watch(parent, oomcast, python, script, arguments, limit_mib, environment=(),
             for file in home.glob("run.*"):
                 shutil.copy(file, f"{keep}{file.suffix}")
         summary = json.loads((home / "run.json").read_text())
-        return Run(job.returncode, cgroup.oom_kills() > 0, seconds, summary, *cost)
+        results = tuple(re.findall(r"result: (.*)", output))
+        return Run(job.returncode, cgroup.oom_kills() > 0, seconds, summary, *cost, results)

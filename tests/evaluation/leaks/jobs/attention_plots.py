@@ -5,6 +5,8 @@ This job follows no report. Fix: plt.close(fig).
 
 import sys
 import time
+import zlib
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -26,3 +28,4 @@ for step in range(600):
     if step % 20 == 0:
         plot_attention(rng.random((256, 256)))
     time.sleep(0.1)
+print("result:", zlib.crc32(Path("attention.rgba").read_bytes()))

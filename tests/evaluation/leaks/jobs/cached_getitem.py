@@ -27,6 +27,7 @@ def collate(clips):
     return crops, torch.tensor([clip["speaker"] for clip in clips])
 
 
+torch.manual_seed(0)
 model = torch.nn.Linear(1024, 10)
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 for crops, speakers in DataLoader(LazyClips(), 4, shuffle=True, num_workers=2, collate_fn=collate):
@@ -34,3 +35,4 @@ for crops, speakers in DataLoader(LazyClips(), 4, shuffle=True, num_workers=2, c
     torch.nn.functional.cross_entropy(model(crops), speakers).backward()
     optimizer.step()
     time.sleep(0.1)
+print("result:", model.weight.sum().item())

@@ -31,11 +31,13 @@ class Tracker:
         for top in rng.integers(0, 200, rng.integers(2, 7)):
             number = next(ids)
             self._tracks[number] = Track(f"track_{number}", frame[top : top + 128].copy())
+        return float(self._tracks[number].template[0, 0])
 
 
-rng = np.random.default_rng(6)
+rng, total = np.random.default_rng(6), 0.0
 for _ in range(20):
     tracker = Tracker()
     for _ in range(30):
-        tracker.update(np.full((400, 420), rng.random(), np.float32))
+        total += tracker.update(np.full((400, 420), rng.random(), np.float32))
         time.sleep(0.1)
+print("result:", total)

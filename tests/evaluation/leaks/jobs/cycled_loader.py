@@ -36,6 +36,8 @@ def train(iterations):
         (next(batches)[..., ::4, ::4] - colour).abs().mean().backward()
         optimizer.step()
         time.sleep(0.25)
+    print("result:", colour.sum().item())
 
 
+torch.manual_seed(0)
 train(250)

@@ -35,7 +35,7 @@ class Experiment:
             for name, value in outputs.items():
                 self.val_results[name].append(value)
             time.sleep(0.1)
-        print(float(self.val_results["loss"][-1]))
+        print("result:", float(self.val_results["loss"][-1]))
         if "fixed" in sys.argv:
             self.val_results.clear()
 

@@ -27,6 +27,7 @@ def accuracy(result):
     return {"accuracy": float((tokens == result.label_ids).mean())}
 
 
+torch.manual_seed(0)
 config = BertConfig(
     vocab_size=8000,
     hidden_size=16,
@@ -37,7 +38,7 @@ config = BertConfig(
 arguments = TrainingArguments(
     "out", per_device_eval_batch_size=2, report_to=[], disable_tqdm=True, use_cpu=True
 )
-Trainer(
+metrics = Trainer(
     BertForMaskedLM(config),
     arguments,
     eval_dataset=[{"input_ids": ids, "labels": ids} for ids in torch.randint(8000, (140, 64))],
@@ -45,3 +46,4 @@ Trainer(
     preprocess_logits_for_metrics=(lambda x, _: x.argmax(-1)) if "fixed" in sys.argv else None,
     callbacks=[Wait()],
 ).evaluate()
+print("result:", metrics["eval_accuracy"], metrics["eval_loss"])

@@ -18,14 +18,15 @@ EXPECTED = {"limit": 500, "cause": "main_growth", "holder": "_work_queue", "reme
 class Uploader:
     def __init__(self):
         self.pool = ThreadPoolExecutor(max_workers=2)
-        self.sent = 0
+        self.sent = []
 
     def upload(self, picture):
-        self.sent += len(picture.resize((32, 32), Image.Resampling.NEAREST).tobytes())
+        self.sent.append(sum(picture.resize((32, 32), Image.Resampling.NEAREST).tobytes()))
         time.sleep(random.uniform(0.3, 0.5))
 
 
 random.seed(5)
+torch.manual_seed(0)
 uploader, generator = Uploader(), torch.nn.Linear(16, 3 * 32 * 32)
 latest = deque(maxlen=4)
 for _ in range(560):
@@ -37,3 +38,4 @@ for _ in range(560):
         latest[0].result()
     time.sleep(0.1)
 uploader.pool.shutdown()
+print("result:", sum(uploader.sent))

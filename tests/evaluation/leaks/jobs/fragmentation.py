@@ -12,14 +12,15 @@ import torch
 EXPECTED = {
     "limit": 600,
     "cause": "main_growth",
-    "holder": None,
+    "library": r"libc\.so",
     "remedy": r"(?P<environment>MALLOC_MMAP_THRESHOLD_=\d+)",
 }
 
+torch.manual_seed(0)
 model = torch.nn.Linear(8, 1024)
 scores = []
 with torch.no_grad():
     for _ in range(620):
         scores.append(model(torch.randn(256, 8)).mean(1))
         time.sleep(0.1)
-print(torch.cat(scores).mean())
+print("result:", torch.cat(scores).mean())

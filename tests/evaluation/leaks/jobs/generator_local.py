@@ -29,6 +29,7 @@ class Stream(IterableDataset):
                     pending.clear()
 
 
+torch.manual_seed(0)
 model = torch.nn.EmbeddingBag(1000, 8)
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-2)
 for tokens in DataLoader(Stream(), batch_size=None, num_workers=2):
@@ -36,3 +37,4 @@ for tokens in DataLoader(Stream(), batch_size=None, num_workers=2):
     model(tokens).square().mean().backward()
     optimizer.step()
     time.sleep(0.1)
+print("result:", model.weight.sum().item())

@@ -25,6 +25,7 @@ def record_activations(model):
             module.register_forward_hook(hook)
 
 
+torch.manual_seed(0)
 model = nn.Sequential(nn.Linear(8, 512), nn.ReLU(), nn.Linear(512, 64), nn.ReLU(), nn.Linear(64, 2))
 record_activations(model)
 correct = 0
@@ -33,3 +34,4 @@ with torch.no_grad():
         x = torch.randn(320 + step % 9 * 16, 8)
         correct += int((model(x).argmax(1) == (x[:, 0] > 0)).sum())
         time.sleep(0.1)
+print("result:", correct)

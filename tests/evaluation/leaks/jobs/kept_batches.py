@@ -21,15 +21,16 @@ class Slides(Dataset):
 
 
 def validate(model):
-    all_masks, all_scores = [], []
+    all_masks, all_scores, area = [], [], 0
     for batch in DataLoader(Slides(), batch_size=4, num_workers=2):
         with torch.no_grad():
             all_scores.append(model(batch["features"]))
         all_masks.append(batch["mask"])
         if "fixed" in sys.argv and len(all_masks) == 10:
-            print(sum(int(masks[:, 0].sum()) for masks in all_masks))
+            area += sum(int(masks[:, 0].sum()) for masks in all_masks)
             all_masks.clear()
         time.sleep(0.25)
+    print("result:", area + sum(int(masks[:, 0].sum()) for masks in all_masks))
 
 
 validate(torch.nn.Linear(64, 1))

@@ -1,14 +1,15 @@
 """Exceptions are stored, and their tracebacks keep each frame's locals (after mikedh/trimesh#2450).
 
-Here they come from samples that fail a check. Fix: keep the latest few, or only their text.
+Here they come from samples that fail a check. Fix: write them to a file as they come.
 """
 
 import sys
 import time
+from pathlib import Path
 
 import torch
 
-EXPECTED = {"limit": 580, "cause": "main_growth", "holder": "failures", "remedy": "Drop them"}
+EXPECTED = {"limit": 580, "cause": "main_growth", "holder": "failures", "remedy": "to a file"}
 
 
 def load_scan(index):
@@ -16,6 +17,12 @@ def load_scan(index):
     if index % 3 == 0:
         raise ValueError(f"scan {index} has no label")
     return volume[0, 0].clone()
+
+
+def write_failures():
+    with open("skipped.txt", "a") as file:
+        file.writelines(f"{index} {error}\n" for index, error in failures)
+    failures.clear()
 
 
 model = torch.nn.Linear(128, 2)
@@ -27,10 +34,11 @@ for index in range(1200):
     except ValueError as error:
         failures.append((index, error))
         if "fixed" in sys.argv:
-            del failures[:-10]
+            write_failures()
         continue
     optimizer.zero_grad()
     model(scan).square().mean().backward()
     optimizer.step()
     time.sleep(0.075)
-print(len(failures), "scans were skipped")
+write_failures()
+print("result:", len(Path("skipped.txt").read_text()))

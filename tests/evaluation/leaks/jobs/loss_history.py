@@ -37,4 +37,7 @@ class Fitter:
 
 
 random.seed(1)
-Fitter().fit(620)
+torch.manual_seed(0)
+fitter = Fitter()
+fitter.fit(620)
+print("result:", sum(map(float, fitter.loss_history)))

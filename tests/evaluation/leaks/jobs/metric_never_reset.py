@@ -44,4 +44,7 @@ class Segmenter(lightning.LightningModule):
 trainer = lightning.Trainer(
     accelerator="cpu", max_epochs=14, enable_progress_bar=False, enable_model_summary=False
 )
-trainer.fit(Segmenter(), DataLoader(TensorDataset(torch.rand(40, 1, 280, 280)), batch_size=2))
+torch.manual_seed(0)
+model = Segmenter()
+trainer.fit(model, DataLoader(TensorDataset(torch.rand(40, 1, 280, 280)), batch_size=2))
+print("result:", model.net.weight.item())

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-EXPECTED = {"limit": 440, "cause": "main_growth", "holder": None, "remedy": "native"}
+EXPECTED = {"limit": 440, "cause": "main_growth", "remedy": "Free each buffer"}
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype, libc.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
@@ -31,3 +31,4 @@ confidences = []
 for _ in range(620):
     confidences.append(detect(3 * 640 * random.choice((360, 480))))
     time.sleep(0.1)
+print("result:", sum(confidences))

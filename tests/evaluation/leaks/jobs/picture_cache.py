@@ -32,6 +32,7 @@ class Photos(Dataset):
 
 
 def main():
+    torch.manual_seed(0)
     photos = Photos(50 if "fixed" in sys.argv else None)
     loader = DataLoader(
         photos,
@@ -46,6 +47,7 @@ def main():
         for pictures in loader:
             model(pictures.flatten(1)).mean().backward()
             time.sleep(0.09)
+    print("result:", model.weight.grad.sum().item())
 
 
 if __name__ == "__main__":

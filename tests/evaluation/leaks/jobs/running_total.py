@@ -25,5 +25,6 @@ def evaluate(model, batches):
     return running_loss / batches
 
 
+torch.manual_seed(0)
 layers = nn.Conv2d(3, 16, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 5)
-print(evaluate(nn.Sequential(*layers), 620))
+print(f"result: {evaluate(nn.Sequential(*layers), 620):.3f}")

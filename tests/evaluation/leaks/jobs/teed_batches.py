@@ -32,3 +32,4 @@ errors = []
 for batch in itertools.islice(repeat(read_batches()), 620):
     errors.append(float(np.abs(batch["inputs"][:, 0, 0] - batch["targets"]).mean()))
     time.sleep(0.1)
+print("result:", sum(errors))

@@ -8,7 +8,12 @@ import time
 
 import torch
 
-EXPECTED = {"limit": 580, "cause": "main_growth", "holder": "features", "remedy": "clone|copy"}
+EXPECTED = {
+    "limit": 580,
+    "cause": "main_growth",
+    "holder": "features",
+    "remedy": r"store a clone\(\)",
+}
 
 
 @torch.no_grad()
@@ -21,4 +26,5 @@ def extract(model, batches):
     return torch.cat(features)
 
 
-print(extract(torch.nn.Embedding(1000, 384), 600).shape)
+torch.manual_seed(0)
+print("result:", extract(torch.nn.Embedding(1000, 384), 600).sum().item())

@@ -40,3 +40,4 @@ for update in range(150):
     if "fixed" in sys.argv and update % 10 == 0:
         gc.collect()
     time.sleep(0.4)
+print("result:", sum(returns))
