@@ -1,4 +1,4 @@
-"""What the census of the Python heap takes under `oomcast run`, and what it does to the job."""
+"""What the census takes under `oomcast run`, and what it does to the job."""
 
 import json
 import subprocess
@@ -29,10 +29,10 @@ def other_threads_cpu(pid):
 
 
 def census(own, folder, _pairs):
-    """A leak in native memory is the dearer one, since it makes the census search all libraries."""
-    for leak, holders in (("python", ["kept"]), ("native", [])):
+    """A leak in native memory is the dearer one, since every way to find its owner is tried."""
+    for leak, ballast, holders in (("python", 0, ["kept"]), ("native", 0, []), ("native", 16, [])):
         run = [OOMCAST, "run", "--source=procfs", "--quiet", "--summary", folder / "run.json", "--"]
-        with own.child(4096 * MIB) as cgroup:
+        with own.child((4 + ballast) * 1024 * MIB) as cgroup:
             began = time.monotonic()
             # The second is not watched, and shows what the job's own writes copy.
             jobs = [
@@ -41,7 +41,7 @@ def census(own, folder, _pairs):
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                 )
-                for prefix in (run, [])
+                for prefix in ([f"BALLAST_GIB={ballast}", *run], ["BALLAST_GIB=0"])
             ]
             children = [int(job.stdout.readline()) for job in jobs]
             names = {Path(f"/proc/{pid}/comm").read_text(): pid for pid in cgroup.pids()}
@@ -55,7 +55,7 @@ def census(own, folder, _pairs):
             for job in jobs:
                 job.communicate()
         found = [h["name"] for h in json.loads((folder / "run.json").read_text())["holders"]]
-        what = f"Census of 10 million objects, {leak} leak: "
+        what = f"Census of 10 million objects and {ballast} GiB more, {leak} leak: "
         named = f"holders: {', '.join(found) or 'none'}"
         yield what + "CPU", "1%", f"{cores:.2%}", named, cores <= 0.01 and found == holders
         yield what + "the whole watcher's peak", "64 MiB", f"{peak:.0f} MiB", "", peak <= 64
