@@ -1,6 +1,7 @@
 #include "agent/sources/python/native/glibc_heap.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace oomcast::heap {
@@ -24,10 +25,12 @@ constexpr uint64_t kFirstLargeBin = 64;  // of chunks from 1 KiB
 constexpr uint64_t kUnusedBin = 127;
 constexpr Address kNextArenaAt = 2064;
 constexpr Address kLargestTopOffset = 128;
-// A thread arena's heaps are aligned to their largest size, and start with the arena's address.
+// A thread arena's heaps are aligned to their largest size. Each starts with the arena's address
+// and that of the heap before it.
 constexpr Address kThreadHeapBytes = Address{64} << 20;
 
 constexpr size_t kMostArenas = 2048;
+constexpr size_t kMostThreadHeaps = 8192;
 constexpr size_t kMostFreeChunks = 20'000;
 
 constexpr Address bin_at(Address top_field, uint64_t number) {
@@ -121,6 +124,24 @@ bool GlibcHeap::holds(Address address) {
   if (added && (memory_.resident_pages(heap) & 1) != 0)
     entry->second = std::ranges::count(arenas_, memory_.get(heap)) > 0;
   return entry->second;
+}
+
+std::vector<Region> GlibcHeap::heaps() {
+  std::vector<Region> heaps;
+  std::ranges::copy_if(memory_.regions(), std::back_inserter(heaps),
+                       [](const Region& region) { return region.file == "[heap]"; });
+  std::set<Address> seen;
+  for (const Address arena : arenas_) {
+    for (Address at = memory_.get(arena + top_offset_); seen.size() < kMostThreadHeaps;
+         at = memory_.get(at + kWord)) {
+      at -= at % kThreadHeapBytes;
+      const Region* region = memory_.region_at(at);
+      if (!holds(at) || region->file == "[heap]" || !seen.insert(at).second) break;
+      heaps.push_back({at, std::min(at + kThreadHeapBytes, region->end), region->kind});
+    }
+  }
+  std::ranges::sort(heaps, {}, &Region::begin);
+  return heaps;
 }
 
 GlibcHeap::FreeWords GlibcHeap::free_in(Address page, const PageWords& words) const {

@@ -34,6 +34,8 @@ class GlibcHeap {
 
   // Whether it is in the main heap or in a thread arena's.
   bool holds(Address address);
+  // All of those, in the order of their addresses.
+  std::vector<Region> heaps();
   [[nodiscard]] FreeWords free_in(Address page, const PageWords& words) const;
 
   // Of the allocation in use that starts at the address; 0 if there is none.

@@ -28,6 +28,20 @@ void add_free(FreeMemory& sum, const GlibcHeap::FreeWords& free, double bytes) {
   add(sum.in_thread_arenas, free.in_thread_arena);
 }
 
+// Where the objects that point to gained buffers may be. Most of a large heap is plain data, which
+// would leave little of the search for the rest.
+ResidentPages pages_to_search(Memory& memory, const ResidentPages& heap,
+                              const ResidentPages& gained) {
+  constexpr double kLargeHeap = 512 << 20;
+  if (static_cast<double>(heap.count() * kPageBytes) * heap.weight() < kLargeHeap) return heap;
+  const auto is_pointer = [&](Address word) {
+    return word % kWord == 0 && memory.kind_at(word) <= Region::Kind::extension;
+  };
+  return heap.within([&](Address page) {
+    return gained.contains(page) || std::ranges::any_of(memory.words_of(page), is_pointer);
+  });
+}
+
 NativeSample examine(Memory& memory, const ResidentPages& resident, const ResidentPages& gained,
                      const std::vector<LibraryValue>& objects) {
   const std::vector<Address> pages = gained.sample(kMostSampledPages);
@@ -53,10 +67,8 @@ NativeSample examine(Memory& memory, const ResidentPages& resident, const Reside
   }
   if (glibc.is_in_use()) sample.free = free_memory;
   if (plain > kPlainShare * total) {
-    const auto has_small_objects = [&](Address at) {
-      return !glibc.is_in_use() || glibc.holds(at);
-    };
-    plain -= owners.add_buffers(gained, resident.within(has_small_objects), plain);
+    const ResidentPages heap = glibc.is_in_use() ? ResidentPages(memory, glibc.heaps()) : resident;
+    plain -= owners.add_buffers(gained, pages_to_search(memory, heap, gained), plain);
   }
   if (plain > kPlainShare * total && glibc.is_in_use())
     plain -= owners.add_rust_values(gained, objects, plain);

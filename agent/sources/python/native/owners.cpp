@@ -150,7 +150,7 @@ double Owners::add_buffers(const ResidentPages& gained, const ResidentPages& sea
   for (const auto& [buffer, kept] : unowned) {
     if (owned.contains(buffer)) continue;
     objects[kept.first] += kept.second;
-    open += kept.second * weight * gained.weight();
+    open += kept.second * weight;
   }
   if (open > bytes / 4) {
     const auto is_open = [&](Address at) { return objects.contains(at); };
@@ -163,7 +163,7 @@ double Owners::add_buffers(const ResidentPages& gained, const ResidentPages& sea
   std::map<Lead, double> estimates;
   for (const auto& [lead, buffers] : found) {
     const auto [count, size] = buffers;
-    estimates[lead] = size * (count < kFewestBuffers ? 1 : weight * gained.weight());
+    estimates[lead] = size * (count < kFewestBuffers ? 1 : weight);
   }
   return add_at_most(estimates, bytes);
 }

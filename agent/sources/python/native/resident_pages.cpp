@@ -33,12 +33,11 @@ uint64_t overlap(Address block, const Region& region) {
 
 }  // namespace
 
-ResidentPages::ResidentPages(const Memory& memory) {
+ResidentPages::ResidentPages(const Memory& memory, std::span<const Region> regions) {
   uint64_t bytes = 0;
-  for (const Region& region : memory.regions())
-    bytes += can_gain(region) ? region.end - region.begin : 0;
+  for (const Region& region : regions) bytes += can_gain(region) ? region.end - region.begin : 0;
   stride_ = std::bit_ceil(bytes / kBlockBytes / kMostBlocks + 1);
-  for (const Region& region : memory.regions()) {
+  for (const Region& region : regions) {
     if (!can_gain(region)) continue;
     for (uint64_t first = region.begin / kBlockBytes / stride_ * stride_;
          first * kBlockBytes < region.end; first += stride_) {
@@ -78,10 +77,12 @@ ResidentPages ResidentPages::within(const std::function<bool(Address)>& wanted) 
 }
 
 bool ResidentPages::contains(Address address) const {
-  if (blocks_.empty() || address < blocks_.front().begin ||
-      address >= blocks_.back().begin + kBlockBytes)
+  const Address span = stride_ * kBlockBytes;
+  if (blocks_.empty() || address + span < blocks_.front().begin ||
+      address >= blocks_.back().begin + span)
     return false;
-  return (pages_of(address - address % kBlockBytes) >> address % kBlockBytes / kPageBytes & 1) != 0;
+  const Address block = chosen_block(address / span * stride_, stride_) * kBlockBytes;
+  return (pages_of(block) >> address % kBlockBytes / kPageBytes & 1) != 0;
 }
 
 size_t ResidentPages::count() const {

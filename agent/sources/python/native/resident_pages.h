@@ -9,12 +9,16 @@ namespace oomcast::heap {
 class ResidentPages {
  public:
   ResidentPages() = default;
-  explicit ResidentPages(const Memory& memory);
+  explicit ResidentPages(const Memory& memory) : ResidentPages(memory, memory.regions()) {}
+  // The regions must be in the order of their addresses.
+  ResidentPages(const Memory& memory, std::span<const Region> regions);
 
   // Those that `earlier` lacks.
   [[nodiscard]] ResidentPages gained_since(const ResidentPages& earlier) const;
-  [[nodiscard]] ResidentPages within(const std::function<bool(Address block)>& wanted) const;
+  // The blocks whose first resident page is wanted.
+  [[nodiscard]] ResidentPages within(const std::function<bool(Address page)>& wanted) const;
 
+  // For a block that was not read, the one that stands for it answers.
   [[nodiscard]] bool contains(Address address) const;
   [[nodiscard]] size_t count() const;
   // How many pages each stands for.

@@ -65,7 +65,7 @@ double RustValues::measure(const Allocation& allocation, unsigned depth) {
   constexpr uint8_t kEmptySlot = 0x80;
   const auto& [begin, size, each, slots, items, control] = allocation;
   const bool is_gained = gained_.contains(begin + each * slots / 2);
-  const double own = is_gained ? static_cast<double>(size) * gained_.weight() : 0;
+  const double own = is_gained ? static_cast<double>(size) : 0;
   if (each < 3 * kWord || each % kWord != 0) return own;
   const uint64_t probes = std::min<uint64_t>(slots, std::max(128U >> (2 * depth), 6U));
   double sum = 0;
