@@ -14,13 +14,16 @@ namespace oomcast::test {
 namespace {
 
 Holder holder_named(const std::string& name) {
-  return {
-      .process = {4312, "python", {{"train.py"}, Role::trainer, 1}},
-      .objects = {.name = name, .type = "list", .item_type = "Tensor", .scope = Scope::attribute},
-      .items = 1240,
-      .items_per_second = 11,
-      .bytes = 1240 * kMiB,
-      .bytes_per_second = 11 * kMiB};
+  return {.process = {4312, "python", {{"train.py"}, Role::trainer, 1}},
+          .objects = {.name = name,
+                      .type = "list",
+                      .item_type = "Tensor",
+                      .scope = Scope::attribute,
+                      .own = true},
+          .items = 1240,
+          .items_per_second = 11,
+          .bytes = 1240 * kMiB,
+          .bytes_per_second = 11 * kMiB};
 }
 
 DomainState alarmed(Remedy::Kind remedy, const std::vector<Holder>& holders = {}) {
@@ -77,7 +80,8 @@ TEST_CASE("holders are in each diagnosis, and at the top of a summary and of a k
   const std::string status = status_json({.domains = {domain}});
   CHECK(mentions(status, R"("holders":[{"pid":4312,"comm":"python","role":"trainer","rank":1,)"));
   CHECK(mentions(status, R"("name":"Model.kept","type":"list","item_type":"Tensor",)"
-                         R"("kind":"container","scope":"attribute","items":1240,)"
+                         R"("kind":"container","library":null,"module":null,"variable":null,)"
+                         R"("sure":null,"scope":"attribute","items":1240,)"
                          R"("items_per_second":11.0,"capacity":null,"bytes":1300234240,)"
                          R"("bytes_per_second":11534336,)"));
   CHECK(mentions(status, R"("bytes":null,"bytes_per_second":null)"));
@@ -131,15 +135,18 @@ TEST_CASE("a holder's name stays text") {
 TEST_CASE("a warning is repeated once for its first holder, and once when guessing ends") {
   using Counts = std::vector<size_t>;
   const DomainState guess = alarmed(Remedy::Kind::find_holder);
-  const DomainState native = alarmed(Remedy::Kind::find_native);
+  const DomainState known = alarmed(Remedy::Kind::enable_gc);
   const DomainState held = with_two_holders();
   const DomainState other = with_two_holders("other");
-  CHECK(messages_for({guess, guess, held, guess, held, other, native}) ==
+  CHECK(messages_for({guess, guess, held, guess, held, other, known}) ==
         Counts{1, 0, 1, 0, 0, 0, 0});
-  CHECK(messages_for({guess, native, guess, native, held, native, held}) ==
+  CHECK(messages_for({guess, known, guess, known, held, known, held}) ==
         Counts{1, 1, 0, 0, 1, 0, 0});
-  CHECK(messages_for({held, native, held, other}) == Counts{1, 0, 0, 0});
+  CHECK(messages_for({held, known, held, other}) == Counts{1, 0, 0, 0});
   CHECK(messages_for({held, guess, held}) == Counts{1, 0, 0});
+  DomainState in_a_library = held;
+  in_a_library.diagnosis.holders.front().objects.own = false;
+  CHECK(messages_for({guess, in_a_library, in_a_library, held}) == Counts{1, 1, 0, 1});
   DomainState level = alarmed(Remedy::Kind::too_early);
   level.diagnosis.remedies.clear();
   CHECK(messages_for({guess, level, guess}) == Counts{1, 0, 0});

@@ -1,4 +1,6 @@
 // What is concluded from samples of a process's gained pages, and the parts that take them.
+#include <fmt/core.h>
+
 #include <random>
 
 #include "agent/analysis/findings/holders.h"
@@ -116,6 +118,8 @@ TEST_CASE("the gained pages are estimated with the same work at any size") {
           doctest::Approx(gain).epsilon(0.03));
     CHECK(reads <= 16'400);
     for (const heap::Address page : gained.sample(50)) CHECK(page - begin - before < gain);
+    CHECK(gained.contains(begin + before + gain / 2));
+    CHECK(!gained.contains(begin + before / 2));
   }
 }
 
