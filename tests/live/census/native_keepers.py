@@ -4,6 +4,7 @@ They pause as those of keepers.py do.
 """
 
 import ctypes
+import mmap
 import os
 import random
 import string
@@ -26,6 +27,26 @@ def library(path, function):
     for step in steps():
         keep(BLOCK)
         losses.append(step / 3)
+
+
+def in_a_large_process(path, function):
+    with mmap.mmap(-1, 4 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ):
+        library(path, function)
+
+
+def in_a_thread(path, function, fill=LIBC.malloc):
+    """Its arena has a second heap by the time that the library is loaded."""
+
+    def work():
+        for _ in range(2000):
+            fill(40_000)
+        library(path, function)
+
+    threading.Thread(target=work).start()
+
+
+def beside_plain_data(path, function):
+    in_a_thread(path, function, written)
 
 
 def plain_buffers(path):

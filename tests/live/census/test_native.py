@@ -60,6 +60,26 @@ def test_an_unknown_library_gets_its_name(function, type_name, proof):
     assert "patient" not in json.dumps(holder)
 
 
+@pytest.mark.parametrize(
+    "keeper",
+    [
+        "in_a_large_process",
+        "in_a_thread",
+        pytest.param(
+            "beside_plain_data",
+            marks=pytest.mark.xfail(
+                reason="the owners lie in a page or two, which a sample of a heap can miss",
+                strict=False,
+            ),
+        ),
+    ],
+)
+def test_the_owner_of_buffers_is_found_wherever_malloc_has_put_it(keeper):
+    (holder,) = last(keeper, LIBRARY, "keep_buffers")
+    assert holder["type"] == "keeper::Picture"
+    assert holder["bytes_per_second"] == pytest.approx(4 * MIB, rel=0.25)
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_under_another_allocator(allocator):
     settings = [f"LD_PRELOAD={SYSTEM / allocator}"]
