@@ -53,14 +53,16 @@ class WorkerSide:
         is_stream = isinstance(dataset, torch.utils.data.IterableDataset)
         holders = [self._collate] if is_stream else [self._collate, dataset]
         arguments = (self._pipes[worker], holders, dataset if is_stream else None)
-        threading.Thread(target=self._answer, args=arguments, daemon=True).start()
-        if self._initialise is not None:
-            self._initialise(worker)
-        state, self._states = self._states[worker], []
-        if state is not None:
-            _generators.restore(state.generators, holders)
-            if state.stream is not None:
-                dataset.load_state_dict(pickle.loads(state.stream))
+        try:
+            if self._initialise is not None:
+                self._initialise(worker)
+            state, self._states = self._states[worker], []
+            if state is not None:
+                _generators.restore(state.generators, holders)
+                if state.stream is not None:
+                    dataset.load_state_dict(pickle.loads(state.stream))
+        finally:  # a worker that is given no batch can be asked before it has its state
+            threading.Thread(target=self._answer, args=arguments, daemon=True).start()
 
     def collate(self, samples: Any) -> Any:
         """A short batch is a stream's last, after which its state may be that of the next epoch."""

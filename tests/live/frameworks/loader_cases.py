@@ -82,6 +82,10 @@ def seed_alike(worker):
         seed(worker)
 
 
+def start_late(worker):
+    time.sleep(0.3 * worker)
+
+
 def ask():
     STATUS.workers_outdated_at = time.monotonic()
 
@@ -139,6 +143,11 @@ def a_request_at_any_batch_of_a_stream():
     for persistent, step in itertools.product([False, True], range(0, 14, 2)):
         settings = {"num_workers": 2, "batch_size": 4, "prefetch_factor": 1}
         compare(Stream(60), {step, step + 3}, persistent_workers=persistent, **settings)
+
+
+def a_request_while_an_idle_worker_starts():
+    settings = {"num_workers": 2, "batch_size": 4, "prefetch_factor": 1}
+    compare(Stream(60), {6, 9}, persistent_workers=True, worker_init_fn=start_late, **settings)
 
 
 def a_sampler_is_read_at_the_same_moments():
