@@ -21,11 +21,11 @@ def talking(*command):
             process.kill()
 
 
-def censuses(job, count, pid=None, field="holders"):
+def censuses(job, count, pid=None, field="holders", allowed=1 << 40):
     """The holders after each of the job's next pauses, which count as a second apart."""
     with talking(TAKE_CENSUS, str(pid or job.pid)) as taker:
         for _ in range(count):
             assert job.stdout.readline() == "waiting\n"
-            print(int(status_field(pid or job.pid, "RssAnon")) << 10, file=taker.stdin)
+            print(int(status_field(pid or job.pid, "RssAnon")) << 10, allowed, file=taker.stdin)
             yield json.loads(taker.stdout.readline())[field]
             print(file=job.stdin)

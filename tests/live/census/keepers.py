@@ -245,6 +245,14 @@ def uncollected_cycles():
         record.itself = record
 
 
+def many_small_cycles():
+    gc.disable()
+    for step in steps():
+        for _ in range(32 if step else 3000):
+            record = Record(block()[: BLOCK // 32])
+            record.itself = record
+
+
 def cycles_of_dicts():
     gc.disable()
     for _ in steps():

@@ -1,6 +1,6 @@
-// Takes a census of a process for each line of input, whose number is the process's memory, and
-// prints its holders, their remedies and its largest containers as JSON. With SEEDS, it takes
-// damaged censuses instead, and prints how many of them found an object.
+// Takes a census of a process for each line of input, which has the process's memory and the most
+// that the census may take. It prints the holders, their remedies and the largest containers as
+// JSON. With SEEDS, it takes damaged censuses instead, and prints how many of them found an object.
 // Usage: take_census PID [SEEDS]
 #include <fmt/core.h>
 
@@ -22,10 +22,11 @@ namespace {
 void follow(int32_t pid) {
   CensusTaker taker(pid, open_process_memory);
   int64_t time_ns = 0;
-  for (int64_t bytes = 0; std::cin >> bytes;) {
+  for (int64_t bytes = 0, allowed = 0; std::cin >> bytes >> allowed;) {
+    allowed = std::min(allowed, kMostCensusBytes);
     time_ns += 1'000'000'000;
-    if (taker.will_search()) taker.take(time_ns, bytes, kMostCensusBytes, true);
-    const Census census = taker.take(time_ns, bytes, kMostCensusBytes, false).value_or(Census());
+    if (taker.will_search()) taker.take(time_ns, bytes, allowed, true);
+    const Census census = taker.take(time_ns, bytes, allowed, false).value_or(Census());
     const auto holders = likeliest_holders(rank_holders(census, {.pid = pid}, 0, 0));
     auto answer = nlohmann::json::parse(blame_json(std::nullopt, holders));
     for (size_t i = 0; i < holders.size(); ++i)

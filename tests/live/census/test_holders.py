@@ -111,6 +111,13 @@ def test_holders_add_up_to_what_was_kept():
     assert sizes == pytest.approx(dict.fromkeys(SUMS, 32 * MIB), rel=0.15)
 
 
+@pytest.mark.parametrize("more", range(0, 2000, 500))
+def test_cycles_are_named_wherever_a_census_with_little_memory_ends(more):
+    with talking("/usr/bin/python3", KEEPERS, "many_small_cycles") as job:
+        holders = list(censuses(job, 9, allowed=8 * MIB + more))[-1]
+    assert [(holder["name"], holder["kind"]) for holder in holders] == [("Record", "garbage")]
+
+
 def test_a_linked_list_too_long_to_follow(python):
     (holder,) = last_holders(python, "long_linked_list")
     assert holder["name"] == "long_linked_list.latest"
@@ -201,7 +208,8 @@ def test_no_shared_page_is_copied():
         child = int(job.stdout.readline())
         assert job.stdout.readline() == "waiting\n"
         before = shared_kib(child)
-        answers = subprocess.check_output([TAKE_CENSUS, str(child)], input=b"1\n100000000\n" * 3)
+        lines = f"1 {1 << 40}\n100000000 {1 << 40}\n".encode() * 3
+        answers = subprocess.check_output([TAKE_CENSUS, str(child)], input=lines)
         assert before > 50_000 and before - shared_kib(child) < 100
         assert all(
             json.loads(line)["largest"] == ["forked.shared"] for line in answers.splitlines()

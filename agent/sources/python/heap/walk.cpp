@@ -450,6 +450,10 @@ uint32_t Walk::add_unreached(Address object, const Type& type) {
   limit_ = outer;
   unreached_ = 0;
   Node& node = tree_[index];
+  if (!leads_back_ && (is_full() || memory_.is_exhausted())) {
+    node.weight = 0;  // the walk ended inside it, so it may be a cycle all the same
+    return 0;
+  }
   node.counted = true;
   if (is_container(type.form) && !leads_back_) return index;
   node.keeping = leads_back_ ? Keeping::garbage : Keeping::native;
