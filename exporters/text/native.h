@@ -8,8 +8,7 @@
 
 namespace oomcast {
 
-// "XLA's compiled programs (libjax_common.so, class xla::HloModule): 3.3 MiB/s". `where` follows
-// the name.
+// "XLA's compiled programs (libjax_common.so): 3.3 MiB/s". `where` follows the name.
 std::string native_phrase(const Holder& holder, const NativeBasis& basis, const std::string& where);
 
 // How that is known, and how surely, in brackets.

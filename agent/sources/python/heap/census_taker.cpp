@@ -8,6 +8,7 @@
 
 #include "agent/base/text.h"
 #include "agent/sources/procfs/address_space.h"
+#include "agent/sources/procfs/environment.h"
 #include "agent/sources/python/heap/process_census.h"
 #include "agent/sources/python/interpreter.h"
 
@@ -19,12 +20,13 @@ constexpr int64_t kFixedBytes = int64_t{6} << 20;  // the cached pages and the t
 
 // glibc reads them once, from the environment with which the program began.
 std::vector<std::string> malloc_settings_of(int32_t pid) {
-  const std::string all = '\0' + read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+  const std::string text = read_or_empty(fmt::format("/proc/{}/environ", pid));
+  const Environment environment(text);
   std::vector<std::string> names;
   for (const auto& [variable, tunable] :
        {std::pair(kMmapThreshold, "mmap_threshold"), std::pair(kArenaMax, "arena_max")}) {
-    if (has_substring(all, fmt::format("{}{}=", '\0', variable)) ||
-        has_substring(all, fmt::format("glibc.malloc.{}=", tunable)))
+    if (!environment.text(variable).empty() ||
+        has_substring(environment.text("GLIBC_TUNABLES"), fmt::format("glibc.malloc.{}=", tunable)))
       names.emplace_back(variable);
   }
   return names;
