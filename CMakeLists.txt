@@ -36,6 +36,7 @@ find_package(tl-expected REQUIRED)
 find_package(tomlplusplus REQUIRED) # used header-only, as is spdlog, for the static binary
 find_library(CSV_LIBRARY csv REQUIRED) # libcsv, which has no pkg-config file
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(gnutls REQUIRED IMPORTED_TARGET gnutls)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
@@ -76,8 +77,8 @@ oomcast_library(storage agent/storage
                 PUBLIC oomcast_base oomcast_model PRIVATE PkgConfig::zstd ZLIB::ZLIB)
 oomcast_library(exporters exporters
                 PUBLIC oomcast_base oomcast_model
-                PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd PkgConfig::prometheus
-                        ZLIB::ZLIB)
+                PRIVATE nlohmann_json::nlohmann_json PkgConfig::gnutls PkgConfig::microhttpd
+                        PkgConfig::prometheus ZLIB::ZLIB)
 oomcast_library(monitor agent/monitor
                 PUBLIC oomcast_analysis oomcast_exporters oomcast_sources oomcast_storage)
 oomcast_library(launch agent/launch PUBLIC oomcast_monitor)

@@ -8,19 +8,16 @@
 #include "agent/analysis/judge/time_limit.h"
 #include "agent/analysis/track/duties.h"
 #include "agent/analysis/track/placement.h"
-#include "agent/base/text.h"
 #include "agent/base/units.h"
 
 namespace oomcast {
 namespace {
 
 constexpr int64_t kSecond = 1'000'000'000;
-constexpr int64_t kKeepKillCountersNs = 3600 * kSecond;
 constexpr int64_t kKeepVictimsNs = 60 * kSecond;
 // A kill can empty a domain a sample before its event is read.
 constexpr double kKeepDomainsSeconds = 10;
 constexpr size_t kMostEndedProcesses = 1024;
-constexpr size_t kMostWorkloads = 4096;
 
 // A trainer, a launcher, or the top of a matched tree.
 bool is_main(const ProcessState& process, const std::map<ProcessKey, ProcessTrack>& watched) {
@@ -83,7 +80,7 @@ SavedHistory Analyzer::history() const {
   SavedHistory saved{.time_ns = time_ns_,
                      .keep_ended_ns = keep_ended_ns_,
                      .identities = identities_.saved(),
-                     .workloads = workloads_,
+                     .workloads = workloads_.states(),
                      .recent_victims = victims_,
                      .captures = inspections_.captures.saved(),
                      .censuses = inspections_.censuses.saved()};
@@ -102,6 +99,7 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
       .time_ns = snapshot.time_ns, .unix_ns = snapshot.unix_ns, .health = snapshot.health};
   state.new_blame = inspections_.captures.add(snapshot, identities);
   inspections_.censuses.add(snapshot);
+  workloads_.add_processes(snapshot, identities);
   state.new_reports = report_kills(snapshot, identities);
   if (command_) state.new_rescues = command_->add_rescues(snapshot.rescues);
   if (std::ranges::any_of(snapshot.rescues, frees_memory)) {
@@ -110,10 +108,11 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
   JobView everyone{track_processes(snapshot, identities)};
   everyone.domains = assess_domains(snapshot, everyone.processes);
   state.domains = judge_domains(snapshot);
+  workloads_.add_domains(snapshot, state.domains);
   forget_the_old();
   state.processes = processes_;
   state.ended = ended_;
-  state.workloads = workloads_;
+  state.workloads = workloads_.states();
   state.cgroup_ids = snapshot.cgroup_ids;
   if (ledger_) ledger_->add(snapshot, everyone, inspections_);
   if (!command_) return state;
@@ -186,27 +185,15 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
       const auto ended = std::ranges::find(ended_, kill.victim.key, key_of);
       if (ended != ended_.end()) victim.identity = ended->identity;
     }
-    WorkloadState& workload = workloads_[victim.identity.workload];
-    // An operator's `kill -9` near a limit gets a report, but sets off no alert.
-    const bool for_memory = kill.killer != Killer::other || has_substring(kill.sender, "oom");
-    workload.seen_ns = time_ns_;
-    if (for_memory) {
-      ++workload.oom_kills;
-      workload.last_kill_unix_ns = snapshot.unix_ns - (snapshot.time_ns - kill.time_ns);
-    }
 
     Domain* watched = domain_of(kill);
     reporter_.add(snapshot, kill, victim, watched, processes_, reports);
     KillReport& report = reports.back();
     report.blame = inspections_.captures.explain(report);
+    workloads_.add_kill(snapshot, kill, report);
     const SharedAssessment basis = watched != nullptr ? watched->assessment() : nullptr;
     if (ledger_) ledger_->add_kill(report, basis);
     if (command_) command_->add_kill(report, basis);
-    if (for_memory && (report.victims.size() == 1 || !workload.last_victim)) {
-      workload.last_victim = ref_of(victim);
-      workload.last_cause = report.domain ? report.domain->diagnosis.cause : Cause::unknown;
-      workload.last_kind = report.kind;
-    }
     if (watched == nullptr) continue;
     // A pod and its container often have one limit, and so ran out together.
     for (auto& [key, other] : domains_) {
@@ -246,15 +233,8 @@ DomainProcesses Analyzer::track_processes(const Snapshot& snapshot,
   // Members point into it. Writing over the last sample's entries reuses their strings.
   processes_.resize(snapshot.processes.size());
   everyone.members.reserve(processes_.size());
-  WorkloadState* workload = nullptr;
   for (size_t i = 0; i < snapshot.processes.size(); ++i) {
     const ProcessSample& sample = snapshot.processes[i];
-    const Role role = identities[i].role;
-    if (workload == nullptr || identities[i].workload != identities[i - 1].workload)
-      workload = &workloads_[identities[i].workload];
-    workload->seen_ns = time_ns_;
-    int64_t& max_rss = workload->max_rss[role];
-    max_rss = std::max(max_rss, sample.memory.max_rss);
     if (sample.end_ns) {
       ended_.push_back({.sample = sample, .identity = identities[i]});
       const auto last = process_tracks_.find(sample.key);
@@ -337,18 +317,12 @@ void Analyzer::forget_the_old() {
   std::erase_if(ended_, [&](const ProcessState& process) {
     return time_ns_ - process.sample.end_ns.value_or(0) > keep_ended_ns_;
   });
-  if (ended_.size() > kMostEndedProcesses)
-    ended_.erase(ended_.begin(), ended_.end() - kMostEndedProcesses);
+  trim_fairly(ended_, kMostEndedProcesses, [](auto& process) { return share_of(process); });
   std::erase_if(victims_, [&](const auto& v) { return time_ns_ - v.second > kKeepVictimsNs; });
   std::erase_if(domains_, [&](const auto& entry) {
     return to_seconds(time_ns_) - entry.second.track().points().back().t > kKeepDomainsSeconds;
   });
-  const bool crowded = workloads_.size() > kMostWorkloads;
-  std::erase_if(workloads_, [&](const auto& entry) {
-    const int64_t idle = time_ns_ - entry.second.seen_ns;
-    if (entry.second.oom_kills > 0) return idle > (crowded ? kKeepVictimsNs : kKeepKillCountersNs);
-    return idle > (crowded ? 0 : keep_ended_ns_);
-  });
+  workloads_.forget_the_old(time_ns_, keep_ended_ns_);
 }
 
 }  // namespace oomcast

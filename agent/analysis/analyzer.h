@@ -6,6 +6,7 @@
 
 #include "agent/analysis/jobs/command_job.h"
 #include "agent/analysis/jobs/job_ledger.h"
+#include "agent/analysis/jobs/workloads.h"
 #include "agent/analysis/kill_reports.h"
 #include "agent/analysis/track/roles.h"
 
@@ -65,7 +66,7 @@ class Analyzer {
   std::map<DomainKey, Domain> domains_;
   std::vector<ProcessState> processes_;
   std::vector<ProcessState> ended_;
-  std::map<Workload, WorkloadState> workloads_;
+  Workloads workloads_;
   std::map<ProcessKey, int64_t> victims_;  // recent ones: the kernel can name a victim twice
   std::vector<ProcessState> neighbours_;
   KillReporter reporter_;

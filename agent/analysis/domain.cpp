@@ -56,7 +56,8 @@ Domain::Domain(const SavedDomainHistory& saved, const DomainProcesses& processes
                Inspections& inspections)
     : track_(saved, processes),
       outlook_(saved.alarm_since),
-      investigator_(saved.cause, saved.loader) {
+      investigator_(saved.cause, saved.loader),
+      news_(saved.told) {
   project(processes, inspections.censuses);
   assess(processes, inspections, false);
   track_.note_estimate(saved.points.back().published);
@@ -67,6 +68,7 @@ SavedDomainHistory Domain::saved() const {
   saved.alarm_since = alarm_since();
   saved.cause = investigator_.cause();
   saved.loader = investigator_.has_had_loader();
+  saved.told = news_.told();
   return saved;
 }
 

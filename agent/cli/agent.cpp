@@ -20,7 +20,6 @@
 #include "agent/storage/privacy.h"
 #include "exporters/events/pod_events.h"
 #include "exporters/text/messages.h"
-#include "exporters/webhook/notices.h"
 
 namespace oomcast {
 namespace {
@@ -46,7 +45,8 @@ struct AgentOptions {
   size_t max_kill_reports = 200;
   size_t max_jobs = 2000;
   ServerSecrets secrets;
-  std::string webhook;
+  Webhook webhook;
+  SecretFiles secret_files;  // which set `secrets` and `webhook`
   log::Level log_level = log::Level::info;
   bool log_in_json = false;
   SamplerOptions sampler{.all_jobs = true};
@@ -61,14 +61,26 @@ Flag listen_flag(std::string& address) {
   return {"--listen", "HOST:PORT", "Where to serve metrics and the JSON API", take, address};
 }
 
-Flag pem_flag(std::string name, std::string& pem, std::string help) {
-  const auto take = [&pem](const std::string& text) -> Result<> {
-    if (!has_substring(text, "-----BEGIN "))
-      return fail("it is not PEM", "convert it with openssl");
-    pem = text + "\n";
+Flag pod_label_flag(std::vector<std::string>& keys) {
+  const auto take = [&keys](const std::string& key) -> Result<> {
+    if (!std::regex_match(key,
+                          std::regex("([-a-z0-9.]{1,253}/)?[A-Za-z0-9][-A-Za-z0-9_.]{0,62}"))) {
+      return fail("'" + key + "' is not the key of a label",
+                  "give one key, such as team, and repeat the flag for each other one");
+    }
+    const std::string name = prometheus_label_name(key);
+    const auto same = std::ranges::find(keys, name, prometheus_label_name);
+    if (same != keys.end() && *same != key)
+      return fail(fmt::format("'{}' and '{}' would both be {}", *same, key, name), "choose one");
+    keys.push_back(key);
     return {};
   };
-  return secret_file_flag(std::move(name), take, std::move(help));
+  return {
+      .name = "--pod-label",
+      .value = "KEY",
+      .help = "Export this label of each pod, so that alerts can be routed by it; can be repeated",
+      .take = take,
+      .repeats = true};
 }
 
 Flag hook_flag(std::vector<std::string>& disabled) {
@@ -103,11 +115,10 @@ Monitor::Sink log_sink() {
   };
 }
 
-Monitor::Sink webhook_sink(const AgentOptions& options) {
-  const std::string& node = options.kubernetes.node;  // a pod's host name is not its node's
-  return [planner = NoticePlanner(node.empty() ? short_host_name() : node, false),
-          notifier = std::make_shared<Notifier>(options.webhook, fetch)](
-             const NodeState& state) mutable { notifier->send(planner.plan(state)); };
+Monitor::Sink webhook_sink(Notifier& notifier, const std::string& node) {
+  // A pod's host name is not its node's.
+  return [&notifier, planner = NoticePlanner(node.empty() ? short_host_name() : node, false)](
+             const NodeState& state) mutable { notifier.send(planner.plan(state)); };
 }
 
 // The number itself, where the node has no such user. Each is looked up once.
@@ -130,6 +141,8 @@ Result<> check_flag_pairs(const AgentOptions& options) {
     return fail("--open-to-all would make --token-file useless", "give one of the two");
   if (options.secrets.certificate.empty() != options.secrets.key.empty())
     return fail("only one of --tls-cert and --tls-key is given", "give both, or neither");
+  if (!options.kubernetes.pod_labels.empty() && options.kubernetes.node.empty())
+    return fail("--pod-label is given without --kubernetes-node", "give both, or neither");
   if (options.record_limit > 0 && options.record.empty())
     return fail("--record-limit is given without --record", "give both, or neither");
   return {};
@@ -139,9 +152,10 @@ Result<> check_flag_pairs(const AgentOptions& options) {
 Result<> run_agent(AgentOptions& options) {
   log::set_level(options.log_level);
   if (options.log_in_json) log::write_json();
-  if (auto read = notify_url_from_environment(options.webhook); !read) return read;
+  if (auto read = notify_url_from_environment(options.webhook.url); !read) return read;
   if (auto checked = check_flag_pairs(options); !checked) return checked;
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+  Reloader::hold_signal();
   const Fd signals = catch_stop_signals();
   SamplerOptions sampling = options.sampler;
   sampling.watch.user_name = user_name;
@@ -154,6 +168,7 @@ Result<> run_agent(AgentOptions& options) {
   make_new_files_private();
   const auto dir = StateDir::open(options.state_dir);
   if (!dir) return tl::unexpected(dir.error());
+  const bool keeps_own_token = options.secrets.access.token.empty();
   if (auto settled = settle_token(options.secrets.access, *dir); !settled) return settled;
   Monitor monitor(source);
   std::vector<std::filesystem::path> folders{options.state_dir};  // in which files are made
@@ -191,24 +206,40 @@ Result<> run_agent(AgentOptions& options) {
   monitor.add_sink([&](const NodeState& state) { keeper.add(state, monitor.analyzer()); });
   monitor.add_sink([&](const NodeState& state) { jobs.add(state); });
   monitor.add_sink([&](const NodeState& state) { stacks.consider(state); });
-  if (!options.webhook.empty()) monitor.add_sink(webhook_sink(options));
+  std::optional<Notifier> notifier;
+  if (!options.webhook.url.empty())
+    monitor.add_sink(
+        webhook_sink(notifier.emplace(options.webhook, fetch), options.kubernetes.node));
   if (cluster && options.kubernetes.events)
     monitor.add_sink([&](const NodeState& state) { cluster->post(events.plan(state)); });
+  HttpServer server(std::move(listener->socket),
+                    [&](auto... request) { return api.share(request...); });
+  std::optional<Reloader> reloader;
   monitor.report_stats_to([&](AgentStats stats) {
     stats.version = OOMCAST_VERSION;
     stats.failed_writes += keeper.failed_writes() + jobs.failed_writes();
     source.add_own_usage(stats);
     if (cluster) stats.cluster.emplace(cluster->stats()).events_suppressed = events.suppressed();
+    if (notifier) stats.webhook = notifier->stats();
+    stats.failed_reloads = reloader ? reloader->failures() : 0;
+    stats.certificate_expiry = server.certificate_expiry();
     api.publish(monitor.state(), stats);
   });
 
   monitor.step();
-  const auto server = HttpServer::start(
-      std::move(listener->socket), [&](auto... request) { return api.share(request...); },
-      options.secrets);
-  if (!server) return tl::unexpected(server.error());
+  if (auto served = server.serve_with(options.secrets); !served) return served;
   log::info(fmt::format("oomcast " OOMCAST_VERSION " is listening on {}://{}",
                         options.secrets.key.empty() ? "http" : "https", listener->address));
+  reloader.emplace([&] {  // from here on, only this uses the secrets in `options`
+    if (keeps_own_token) {
+      const auto stored = read_or_empty(dir->token_path());
+      if (!trim(stored).empty()) options.secrets.access.token = trim(stored);
+    }
+    return options.secret_files.read_again().and_then([&] {
+      if (notifier) notifier->set_url(options.webhook.url);
+      return server.serve_with(options.secrets);
+    });
+  });
   monitor.run();
   monitor.step();  // reports a kill that came since the last sample
   keeper.finish(monitor.analyzer());
@@ -227,10 +258,13 @@ Subcommand agent_command() {
       .notes = kAgentNotes,
       .flags = with_notify_flags(
           {listen_flag(o.listen),
-           pem_flag("--tls-cert", o.secrets.certificate, "Serve HTTPS with this certificate chain"),
-           pem_flag("--tls-key", o.secrets.key, "The certificate's private key"),
-           token_file_flag(o.secrets.access.token,
-                           "The token that shows every job; by default the agent makes one"),
+           o.secret_files.noting(pem_flag("--tls-cert", o.secrets.certificate,
+                                          "Serve HTTPS with this certificate chain")),
+           o.secret_files.noting(
+               pem_flag("--tls-key", o.secrets.key, "The certificate's private key")),
+           o.secret_files.noting(
+               token_file_flag(o.secrets.access.token,
+                               "The token that shows every job; by default the agent makes one")),
            switch_flag("--open-to-all", o.secrets.access.open_to_all,
                        "Show every job to whoever reaches the port, with no token"),
            duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
@@ -268,13 +302,14 @@ Subcommand agent_command() {
                      "Holds token and ca.crt"),
            choice_flag("--kubernetes-events", {"off", "on"}, o.kubernetes.events,
                        "Whether to post Events"),
+           pod_label_flag(o.kubernetes.pod_labels),
            duration_flag("--event-horizon", o.event_horizon, "1s", "365d",
                          "No Event for a kill that is farther off"),
            choice_flag("--log-format", {"text", "json"}, o.log_in_json,
                        "How each line of the log is written"),
            choice_flag("--log-level", {"debug", "info", "warning", "error"}, o.log_level,
                        "The least that is logged")},
-          o.webhook),
+          o.webhook, &o.secret_files),
       .run = [](auto) { return run_agent(o).map([] { return 0; }); },
       .reads_config = true};
 }

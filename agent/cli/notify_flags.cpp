@@ -17,17 +17,29 @@ Result<> take_url(std::string_view text, std::string& url) {
   return {};
 }
 
+// The file is checked here, and read at each post.
+Flag authority_flag(std::string& path) {
+  Flag flag = text_flag("--notify-ca", "FILE", path,
+                        "Trust only these certificate authorities for the webhook");
+  flag.take = [&path, take = flag.take](const std::string& text) {
+    std::string pem;
+    return take(text).and_then([&] { return pem_flag("", pem, "").take(path); });
+  };
+  return flag;
+}
+
 }  // namespace
 
-std::vector<Flag> with_notify_flags(std::vector<Flag> flags, std::string& url) {
-  flags.push_back({"--notify", "URL",
-                   "Post alarms and kills to this Slack-compatible webhook; or set OOMCAST_NOTIFY",
-                   [&url](const std::string& text) { return take_url(text, url); }});
-  flags.push_back(excluding(
-      "--notify",
-      secret_file_flag(
-          "--notify-file", [&url](const std::string& text) { return take_url(text, url); },
-          "The same, with the URL in a file, where other users cannot see it")));
+std::vector<Flag> with_notify_flags(std::vector<Flag> flags, Webhook& webhook, SecretFiles* files) {
+  const auto take = [&webhook](const std::string& text) { return take_url(text, webhook.url); };
+  flags.push_back(
+      {"--notify", "URL", "Post alarms and kills to this webhook; or set OOMCAST_NOTIFY", take});
+  const Flag from_file = secret_file_flag(
+      "--notify-file", take, "The same, with the URL in a file, where other users cannot see it");
+  flags.push_back(excluding("--notify", files != nullptr ? files->noting(from_file) : from_file));
+  flags.push_back(choice_flag("--notify-format", {"slack", "json"}, webhook.format,
+                              "A chat message, or fields for a program"));
+  flags.push_back(authority_flag(webhook.ca_file));
   return flags;
 }
 

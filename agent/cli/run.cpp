@@ -66,7 +66,7 @@ Flag restart_flag(std::optional<int>& restarts) {
 
 Result<int> run_job(RunOptions& options, std::span<const std::string> command) {
   log::sign_lines_with(short_host_name());
-  if (const auto read = notify_url_from_environment(options.webhook); !read)
+  if (const auto read = notify_url_from_environment(options.webhook.url); !read)
     log::warning(read.error().line() + "; the command runs with no webhook");
   if (options.record_limit > 0 && options.record.empty())
     log::warning("--record-limit has no effect without --record");

@@ -165,7 +165,7 @@ void watch_job(const RunOptions& options, const std::string& cgroup, bool enforc
   });
   std::optional<Notifier> notifier;
   NoticePlanner notices(short_host_name(), true);
-  if (!options.webhook.empty()) {
+  if (!options.webhook.url.empty()) {
     monitor.add_sink([&, &webhook = notifier.emplace(options.webhook, options.webhook_client)](
                          const NodeState& state) {
       if (const auto planned = notices.plan(state, rescuer.replaces_workers()); step.speaks())

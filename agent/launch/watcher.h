@@ -3,7 +3,7 @@
 
 #include "agent/launch/save_trigger.h"
 #include "agent/launch/supervisor.h"
-#include "agent/net/http_client.h"
+#include "agent/monitor/notifier.h"
 #include "agent/sources/sampler.h"
 
 namespace oomcast {
@@ -20,7 +20,7 @@ struct RunOptions {
   bool quiet = false;
   bool stacks = false;
   std::string folded;
-  std::string webhook;
+  Webhook webhook;
   HttpClient webhook_client = nullptr;
 };
 

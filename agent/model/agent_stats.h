@@ -25,6 +25,12 @@ struct ClusterStats {
   int64_t events_suppressed = 0;
 };
 
+struct WebhookStats {
+  int64_t posts_sent = 0;
+  int64_t posts_failed = 0;
+  int64_t notices_dropped = 0;
+};
+
 // What the probes cost the processes that set them off.
 struct ProbeCost {
   double cpu_seconds = 0;    // an estimate, from the number of times that they ran
@@ -44,6 +50,9 @@ struct AgentStats {
   int64_t map_bytes = 0;
   ProbeCost probes;
   std::optional<ClusterStats> cluster;
+  std::optional<WebhookStats> webhook;
+  int64_t failed_reloads = 0;
+  std::optional<int64_t> certificate_expiry;  // in seconds since 1970
 };
 
 }  // namespace oomcast

@@ -1,10 +1,12 @@
 // One domain at one sample, with what the analysis concludes about it.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "agent/model/diagnosis.h"
 #include "agent/model/forecast.h"
+#include "agent/model/owner.h"
 
 namespace oomcast {
 
@@ -23,6 +25,20 @@ constexpr std::string_view name_of(News news) {
   return nth(news, "none", "alarm", "stuck", "nearer", "moved", "ended", "all_clear");
 }
 
+// What has been said since an alarm began.
+struct NewsTold {
+  int32_t messages = 0;
+  double time = 0;  // of the last one
+  Countdown kill;
+  std::set<Cause> causes;
+  std::set<Workload> at_risk;
+  int32_t advice = 0;  // the best that was given: 0 for a guess, 1 for a remedy, 2 with a variable
+  bool stuck = false;
+  bool moved = false;  // that was the last thing said
+  bool ended = false;
+  bool rescued = false;
+};
+
 struct DomainState {
   DomainSample sample;
   std::vector<Workload> workloads;
@@ -35,6 +51,9 @@ struct DomainState {
   std::vector<Workload> at_risk;
   News news = News::none;
   double job_began = 0;  // changes when a job in it starts, ends or is killed
+  // What its workloads have in common, if it is one owner's limit. Otherwise it is the node's.
+  std::optional<Owner> owner;
+  int32_t in_a_row = 1;  // as in KillReport, of the kill that is foreseen
 
   [[nodiscard]] bool is_in_trouble() const { return forecast.kill || thrashing; }
 };

@@ -49,8 +49,9 @@ struct KillReport {
   std::vector<ProcessState> processes;  // the largest in the domain at that sample
   std::optional<Blame> blame;
   Killer killer = Killer::kernel;
-  int32_t signal = 0;  // that `trigger_pid` sent; 0 for the kernel, and where it was not seen
-  std::string sender;  // that process's name
+  int32_t signal = 0;    // that `trigger_pid` sent; 0 for the kernel, and where it was not seen
+  std::string sender;    // that process's name
+  int32_t in_a_row = 1;  // its place among kills of one job that come soon after one another
 };
 
 }  // namespace oomcast

@@ -57,6 +57,7 @@ struct SavedDomainHistory {
   std::optional<double> alarm_since;
   Cause cause = Cause::none;  // as it was last given
   bool loader = false;        // the job has had DataLoader workers
+  std::optional<NewsTold> told;
 };
 
 struct SavedCapture {

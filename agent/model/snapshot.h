@@ -219,6 +219,9 @@ struct Container {
   auto operator<=>(const Container&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// Those of a pod's labels that the operator has chosen to export, by their names in Prometheus.
+using PodLabels = std::map<std::string, std::string>;
+
 struct Snapshot {
   int64_t time_ns = 0;
   int64_t unix_ns = 0;                    // for display only
@@ -234,6 +237,8 @@ struct Snapshot {
   std::vector<Census> censuses;  // those that have finished since the last snapshot
   std::map<std::string, SlurmJob> slurm_jobs;     // by ProcessFacts::hpc_job
   std::map<std::string, std::string> pod_owners;  // "Job/bert", by "namespace/pod"
+  std::map<std::string, PodLabels> pod_labels;    // likewise
+  std::map<uint32_t, std::string> user_names;     // of the watched processes, by uid
   std::vector<Rescue> rescues;  // under `oomcast run`: the reports since the last snapshot
   CgroupIdTable cgroup_ids;     // derived from the paths above by the Monitor, and never stored
 };

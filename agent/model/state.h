@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,15 @@ struct WorkloadState {
   std::optional<ProcessRef> last_victim;  // of a group kill, the kernel's choice
   Cause last_cause = Cause::unknown;
   DomainKind last_kind = DomainKind::host;
+  Owner owner;
+  std::optional<uint32_t> uid;
+  int64_t started_ns = 0;     // its oldest process did, as of `seen_ns`
+  int64_t killed_run_ns = 0;  // for each kill, the time since its start or the kill before
+  int32_t kills_in_a_row = 0;
+  // The nearest alarm that puts it at risk, as of the last change of advice; and what ran out at
+  // its last kill. These two may be null, and are not stored.
+  std::shared_ptr<const DomainState> alarm;
+  std::shared_ptr<const DomainState> last_kill;
 };
 
 struct NodeState {

@@ -18,6 +18,9 @@ constexpr double kMostSavedSeconds = 1;
 constexpr double kReserveSeconds = 0.25;
 // Start-up can use that up, so the search for the holder behind a foreseen kill may overdraw it.
 constexpr double kOverdraftSeconds = 0.5;
+// One that is farther off than this can wait for the budget.
+constexpr double kNearSeconds = 900;
+constexpr int kMostTries = 20;
 constexpr double kLongestGap = 60;
 constexpr double kLeastGrowth = kMiB;
 constexpr double kFirstCost = 0.005;
@@ -33,13 +36,14 @@ struct Suspicion {
 };
 
 // Workers take turns at being the culprit, and only one of them is followed.
-bool stands_for_unexplained_culprit(const Identity& identity, const NodeState& state) {
-  return std::ranges::any_of(state.domains, [&](const DomainState& domain) {
-    const Diagnosis& diagnosis = domain.diagnosis;
-    const bool is_open = diagnosis.holders.empty() || diagnosis.holders[0].is_vague();
-    return domain.forecast.kill && is_open && diagnosis.culprit &&
-           is_alike(diagnosis.culprit->identity, identity);
-  });
+bool stands_for_culprit(const Identity& identity, const DomainState& domain) {
+  const auto& culprit = domain.diagnosis.culprit;
+  return domain.forecast.kill && culprit && is_alike(culprit->identity, identity);
+}
+
+bool lacks_holder(const DomainState& domain) {
+  const auto& holders = domain.diagnosis.holders;
+  return holders.empty() || holders[0].is_vague();
 }
 
 // RSS misses copied pages and batches that are kept unread, so the diagnoses are asked too.
@@ -108,22 +112,40 @@ void CensusSchedule::add_to(Snapshot& snapshot) {
   if (taken.census && !taken.searched) snapshot.censuses.push_back(std::move(*taken.census));
 }
 
+// A job whose holder stays hidden, or that is killed again and again, must not keep others waiting.
+CensusNeed CensusSchedule::need_of(const ProcessState& process, const NodeState& state) const {
+  using enum CensusNeed::Level;
+  const auto tries = tries_.find(process.sample.key);
+  const bool has_had_turn = tries != tries_.end() && tries->second >= kMostTries;
+  CensusNeed need;
+  for (const DomainState& domain : state.domains) {
+    if (!stands_for_culprit(process.identity, domain) || !lacks_holder(domain)) continue;
+    const CensusNeed here{has_had_turn || domain.in_a_row > 2 ? foreseen : wanted,
+                          domain.forecast.kill->seconds};
+    if (std::pair(here.level, here.weight()) > std::pair(need.level, need.weight())) need = here;
+  }
+  return need;
+}
+
 // Processes of one job and role run the same code, so one stands for all, unless another grows much
-// faster.
-void CensusSchedule::follow(const ProcessState& process, double rate) {
+// faster. Among jobs, the nearest kill with no known holder comes first.
+void CensusSchedule::follow(const ProcessState& process, const CensusNeed& need) {
   auto rival = std::ranges::find_if(followed_, [&](const auto& entry) {
     return is_alike(entry.second.identity, process.identity);
   });
-  if (rival == followed_.end() && followed_.size() == kMostFollowed)
-    rival = std::ranges::min_element(followed_, {}, [](auto& entry) { return entry.second.rate; });
-  if (rival != followed_.end()) {
-    if (rate < 2 * rival->second.rate) return;
-    followed_.erase(rival);
+  if (rival != followed_.end() && need.rate < 2 * rival->second.need.rate) return;
+  if (rival == followed_.end() && followed_.size() == kMostFollowed) {
+    const auto rank = [](const auto& entry) {
+      return std::pair(entry.second.need.level, entry.second.need.weight());
+    };
+    rival = std::ranges::min_element(followed_, {}, rank);
+    if (std::pair(need.level, need.weight() / 2) < rank(*rival)) return;
   }
+  if (rival != followed_.end()) followed_.erase(rival);
   followed_[process.sample.key] = {
       .taker = std::make_shared<CensusTaker>(process.sample.key.pid, options_.open_memory),
       .identity = process.identity,
-      .rate = rate,
+      .need = need,
       .cost = kFirstCost};
 }
 
@@ -153,10 +175,12 @@ void CensusSchedule::consider(const NodeState& state) {
   now_ns_ = state.time_ns;
   if (running_.valid()) return;
   std::erase_if(unreadable_, [&](const auto& entry) { return entry.second < now_ns_; });
-  std::erase_if(followed_, [&](const auto& entry) {
+  const auto has_ended = [&](const auto& entry) {
     return std::ranges::none_of(state.processes,
                                 [&](auto& process) { return process.sample.key == entry.first; });
-  });
+  };
+  std::erase_if(followed_, has_ended);
+  std::erase_if(tries_, has_ended);
 
   const auto suspects = suspects_of(state);
   std::map<ProcessKey, std::pair<const ProcessSample*, Suspicion>> growing;
@@ -166,18 +190,25 @@ void CensusSchedule::consider(const NodeState& state) {
     suspicion.rate = std::max(suspicion.rate, process.rss_trend.value_or(Trend{}).bytes_per_second);
     const auto known = followed_.find(key);
     // The rate decays slowly, so that growth in steps keeps its process followed between them.
-    if (known != followed_.end())
-      known->second.rate = std::max(suspicion.rate, 0.9 * known->second.rate);
+    if (known != followed_.end()) {
+      const double rate = std::max(suspicion.rate, 0.9 * known->second.need.rate);
+      known->second.need = need_of(process, state);
+      known->second.need.rate = rate;
+    }
     if (suspicion.rate * to_seconds(now_ns_ - key.start_ns) < 2 * kLeastGrowth ||
         unreadable_.contains(key) || !options_.wanted(process) ||
         (!options_.at_once && is_starting(process.sample, state)))
       continue;
-    if (known == followed_.end()) follow(process, suspicion.rate);
+    if (known == followed_.end()) {
+      CensusNeed need = need_of(process, state);
+      need.rate = suspicion.rate;
+      follow(process, need);
+    }
     growing[key] = {&process.sample, suspicion};
   }
 
   const ProcessSample* next = nullptr;
-  std::pair<bool, double> highest;
+  std::pair<CensusNeed::Level, double> highest;
   for (const auto& [key, followed] : followed_) {
     if (!growing.contains(key)) continue;
     const auto& [process, suspicion] = growing.at(key);
@@ -187,21 +218,24 @@ void CensusSchedule::consider(const NodeState& state) {
                  std::min(to_seconds(followed.last_ns - followed.first_ns) / 8, kLongestGap));
     const bool has_grown =
         static_cast<double>(bytes_of(*process) - followed.bytes_then) >= kLeastGrowth;
-    const bool borrows = stands_for_unexplained_culprit(followed.identity, state);
-    const std::pair priority(borrows, followed.rate * waited * (suspicion.is_culprit ? 4 : 1));
+    const std::pair priority(followed.need.level,
+                             followed.need.weight() * waited * (suspicion.is_culprit ? 4 : 1));
     if (waited < gap || !(has_grown || suspicion.is_culprit) || priority <= highest) continue;
     highest = priority;
     next = process;
   }
-  if (next != nullptr) start(*next, allowed_bytes(state), highest.first);
+  if (next != nullptr) start(*next, allowed_bytes(state));
 }
 
-void CensusSchedule::start(const ProcessSample& process, int64_t allowed, bool borrows) {
+void CensusSchedule::start(const ProcessSample& process, int64_t allowed) {
   Followed& followed = followed_.at(process.key);
   const bool searches = followed.taker->will_search() && search_debt_ == 0;
+  const bool borrows =
+      followed.need.level != CensusNeed::Level::grows && followed.need.seconds < kNearSeconds;
   const double needed = borrows ? -kOverdraftSeconds : std::min(followed.cost, kMostSavedSeconds);
   if (budget_ < needed || allowed < kLeastCensusBytes) return;
   if (followed.first_ns == 0) followed.first_ns = now_ns_;
+  if (followed.need.level == CensusNeed::Level::wanted) ++tries_[process.key];
   followed.last_ns = now_ns_;
   followed.bytes_then = bytes_of(process);
   const auto take = [=, taker = followed.taker, key = process.key, bytes = followed.bytes_then] {

@@ -2,6 +2,7 @@
 // a thread of its own, within a budget of processor time.
 #pragma once
 
+#include <algorithm>
 #include <future>
 #include <map>
 
@@ -21,6 +22,19 @@ struct CensusOptions {
   std::function<bool(const ProcessState&)> wanted = [](const ProcessState&) { return true; };
 };
 
+// How much a process needs a census.
+struct CensusNeed {
+  // Above `grows`, it stands for the culprit of a foreseen kill whose holder is not known. With
+  // `foreseen`, its job has had a turn.
+  enum class Level : uint8_t { grows, foreseen, wanted } level = Level::grows;
+  double seconds = 0;  // to that kill
+  double rate = 0;     // of its growth, in bytes a second
+
+  [[nodiscard]] double weight() const {
+    return level == Level::grows ? rate : 1 / std::max(seconds, 1.0);
+  }
+};
+
 class CensusSchedule {
  public:
   explicit CensusSchedule(CensusOptions options);
@@ -35,7 +49,7 @@ class CensusSchedule {
   struct Followed {
     std::shared_ptr<CensusTaker> taker;
     Identity identity;
-    double rate = 0;  // of its growth, in bytes a second
+    CensusNeed need;
     int64_t first_ns = 0;
     int64_t last_ns = 0;
     int64_t bytes_then = 0;
@@ -51,14 +65,16 @@ class CensusSchedule {
 
   void add_to(Snapshot& snapshot);
   void consider(const NodeState& state);
-  void follow(const ProcessState& process, double rate);
+  void follow(const ProcessState& process, const CensusNeed& need);
+  [[nodiscard]] CensusNeed need_of(const ProcessState& process, const NodeState& state) const;
   [[nodiscard]] int64_t allowed_bytes(const NodeState& state) const;
-  void start(const ProcessSample& process, int64_t allowed, bool borrows);
+  void start(const ProcessSample& process, int64_t allowed);
 
   CensusOptions options_;
   std::string own_cgroup_;
   std::map<ProcessKey, Followed> followed_;
   std::map<ProcessKey, int64_t> unreadable_;  // with the time at which to try again
+  std::map<ProcessKey, int> tries_;           // censuses taken while its holder was wanted
   double budget_;                             // seconds of processor time
   double search_debt_ = 0;                    // likewise
   int64_t now_ns_ = 0;

@@ -9,6 +9,8 @@ namespace oomcast {
 namespace {
 
 constexpr int64_t kSaveEveryNs = 30'000'000'000;
+// Sooner after news, so that an agent that has crashed does not tell it again, or lose a count.
+constexpr int64_t kSaveNewsEveryNs = 3'000'000'000;
 // A report is served after its write, so that a client sees none that a crash could still lose. If
 // the write takes longer than this, the report is served from memory.
 constexpr int64_t kLongestReportWaitNs = 5'000'000'000;
@@ -22,19 +24,21 @@ StateKeeper::StateKeeper(const StateDir& dir, size_t most_reports,
       most_reports_(most_reports),
       serve_(std::move(serve)),
       boot_id_(Procfs().boot_id()) {
-  const auto ids = dir_.report_ids();
-  for (auto id = ids.rbegin(); id != ids.rend() && reports_.size() < most_reports_; ++id) {
-    const auto path = dir_.report_path(*id);
+  for (const std::string& id : dir_.report_ids()) {
+    const auto path = dir_.report_path(id);
     const auto text = read_file(path, kLargestReport);
     if (!text) {
       log::warning(text.error().cause + "; that report is skipped");
-    } else if (const auto valid = json::check_kill_report(*text); !valid) {
-      log::warning(path.string() + ": " + valid.error().cause + "; that report is skipped");
+    } else if (const auto share = json::check_kill_report(*text); !share) {
+      log::warning(path.string() + ": " + share.error().cause + "; that report is skipped");
     } else {
       const size_t start = text->find('{');  // an editor may have put a byte-order mark first
-      reports_[*id] = std::make_shared<const std::string>(trim(text->substr(start)));
+      reports_[id] = std::make_shared<const std::string>(trim(text->substr(start)));
+      shares_.emplace_back(id, *share);
+      if (shares_.size() == 2 * most_reports_) trim_reports();
     }
   }
+  trim_reports();
   stored_reports_ = reports_;
   serve_(reports_);
 }
@@ -49,6 +53,7 @@ Analyzer StateKeeper::restore_analyzer() const {
 
 void StateKeeper::add(const NodeState& state, const Analyzer& analyzer) {
   for (const KillReport& report : state.new_reports) keep_report(report);
+  trim_reports();
   if (!report_writer_.is_busy()) writer_idle_ns_ = state.time_ns;
   if (state.time_ns - writer_idle_ns_ > kLongestReportWaitNs) serve_(reports_);
   if (retry_reports_.exchange(false) || !state.new_reports.empty()) {
@@ -61,7 +66,11 @@ void StateKeeper::add(const NodeState& state, const Analyzer& analyzer) {
     });
   }
   if (saved_ns_ == 0) saved_ns_ = state.time_ns;
-  if (state.time_ns - saved_ns_ < kSaveEveryNs) return;
+  has_unsaved_news_ =
+      has_unsaved_news_ || !state.new_reports.empty() ||
+      std::ranges::any_of(state.domains, [](auto& one) { return one.news != News::none; });
+  if (state.time_ns - saved_ns_ < (has_unsaved_news_ ? kSaveNewsEveryNs : kSaveEveryNs)) return;
+  has_unsaved_news_ = false;
   saved_ns_ = state.time_ns;
   save_history(analyzer);
 }
@@ -73,10 +82,18 @@ void StateKeeper::finish(const Analyzer& analyzer) {
 }
 
 void StateKeeper::keep_report(const KillReport& report) {
-  reports_[report.id] = std::make_shared<const std::string>(kill_report_json(report));
-  // After the clock is set back, the new report can be the first by id. It must still be kept.
-  if (reports_.size() > most_reports_)
-    reports_.erase(std::next(reports_.begin(), reports_.begin()->first == report.id ? 1 : 0));
+  auto text = std::make_shared<const std::string>(kill_report_json(report));
+  if (reports_.insert_or_assign(report.id, std::move(text)).second)
+    shares_.emplace_back(report.id,
+                         report.victims.empty() ? Share() : share_of(report.victims.front()));
+}
+
+void StateKeeper::trim_reports() {
+  if (shares_.size() <= most_reports_) return;
+  trim_fairly(shares_, most_reports_, [](const auto& entry) { return entry.second; });
+  ReportTexts kept;
+  for (const auto& [id, share] : shares_) kept.insert(reports_.extract(id));
+  reports_ = std::move(kept);
 }
 
 // Writes the new and changed reports. Old files are removed only after that has succeeded.

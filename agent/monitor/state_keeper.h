@@ -1,5 +1,5 @@
-// The sink that keeps the history and the newest kill reports in the state directory. Each of the
-// two has a writer thread, so sampling never waits for the disk.
+// The sink that keeps the history and each owner's newest kill reports in the state directory. Each
+// of the two has a writer thread, so sampling never waits for the disk.
 #pragma once
 
 #include <atomic>
@@ -30,6 +30,7 @@ class StateKeeper {
 
  private:
   void keep_report(const KillReport& report);
+  void trim_reports();
   Result<> store_reports(const ReportTexts& reports);
   void save_history(const Analyzer& analyzer);
 
@@ -42,8 +43,10 @@ class StateKeeper {
 
   // Used by the sampling thread only.
   ReportTexts reports_;
+  std::vector<std::pair<std::string, Share>> shares_;  // of those, by id, oldest first
   int64_t writer_idle_ns_ = 0;  // the last sample at which no report was being written
   int64_t saved_ns_ = 0;
+  bool has_unsaved_news_ = false;
 
   // Each is used by one writer thread only.
   ReportTexts stored_reports_;

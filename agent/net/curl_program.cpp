@@ -33,6 +33,7 @@ std::string config_for(const HttpRequest& request) {
          config_line("user-agent", "oomcast") + config_line("output", "/dev/null") +
          config_line("dump-header", "-") +
          config_line("max-time", std::to_string(request.timeout.count() / 1000)) +
+         (request.ca_file.empty() ? "" : config_line("cacert", request.ca_file)) +
          (request.allows_proxy ? "" : config_line("noproxy", "*"));
 }
 

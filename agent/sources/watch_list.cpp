@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent/base/file.h"
+#include "agent/model/owner.h"
 #include "agent/sources/slurm_claims.h"
 
 namespace oomcast {
@@ -131,6 +132,25 @@ void WatchList::note_step_daemon(Entry& entry, const Entry& parent) const {
   }
 }
 
+// Pods and users take turns for the places, each with its oldest processes. Returns how many
+// processes get none.
+int64_t WatchList::apply_cap(const std::vector<Entry*>& by_age) const {
+  if (by_age.size() <= options_.max_processes) return 0;
+  std::vector<Entry*> wanted;
+  std::ranges::copy_if(by_age, std::back_inserter(wanted), &Entry::watched);
+  if (wanted.size() <= options_.max_processes) return 0;
+  CgroupIdTable ids;
+  CgroupIdTable known = cgroup_ids_;
+  const std::vector<size_t> order = fair_order(wanted, [&](const Entry* entry) {
+    const ProcessSample& process = entry->task.sample;
+    const CgroupIds& in = ids.add(process.cgroup, known);
+    const bool is_pod = !in.pod_uid.empty() && !in.may_be_named_by(process.uid);
+    return Share{is_pod ? in.pod_uid : share_of({}, process.uid).owner, process.cgroup};
+  });
+  for (size_t i = options_.max_processes; i < order.size(); ++i) wanted[order[i]]->watched = false;
+  return static_cast<int64_t>(order.size() - options_.max_processes);
+}
+
 // With `below`, all that is watched is the caller's own job, whose environment is believed.
 void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapshot) {
   CgroupIdTable known = std::exchange(cgroup_ids_, {});
@@ -152,6 +172,8 @@ void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapsho
     ProcessSample& sample = snapshot.processes.emplace_back(entry.task.sample);
     if (std::exchange(entry.replaced, false) && !sample.end_ns)
       snapshot.censuses.push_back({.pid = sample.key.pid, .time_ns = snapshot.time_ns});
+    if (options_.user_name && sample.uid && !snapshot.user_names.contains(*sample.uid))
+      snapshot.user_names[*sample.uid] = options_.user_name(*sample.uid);
     entry.hpc_job = options_.below == 0 ? jobs[i] : sample.facts.hpc_job;
     if (!entry.hpc_job.empty() && entry.hpc_job == sample.facts.hpc_job) {
       const auto [job, is_new] = snapshot.slurm_jobs.try_emplace(entry.hpc_job, entry.job);
@@ -185,7 +207,6 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
   const auto start = [](const Entry* entry) { return entry->task.sample.key.start_ns; };
   if (!std::ranges::is_sorted(by_age, {}, start)) std::ranges::stable_sort(by_age, {}, start);
 
-  auto count = std::ranges::count_if(by_age, &Entry::watched);
   for (Entry* entry : by_age) {
     ProcessSample& sample = entry->task.sample;
     // Gone from the table: its exit event gets one more sample to arrive, then counts as lost.
@@ -200,10 +221,7 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
     if (selected || entry->watched || options_.below == 0)
       detect_frameworks(*entry, snapshot.time_ns);
     const bool was_watched = entry->watched;
-    if (!entry->watched && (selected || is_selected(*entry))) {
-      entry->watched = static_cast<size_t>(count) < options_.max_processes;
-      ++(entry->watched ? count : snapshot.health.processes_over_cap);
-    }
+    entry->watched = entry->watched || selected || is_selected(*entry);
     if (!entry->watched) continue;
     fill_program(*entry, parent);
     sample.facts.by_placement =
@@ -212,6 +230,7 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
              ? parent->task.sample.facts.by_placement
              : options_.below == 0 && (sample.facts.by_placement || !was_watched));
   }
+  snapshot.health.processes_over_cap += apply_cap(by_age);
   add_watched(by_age, snapshot);
 
   watched_.clear();

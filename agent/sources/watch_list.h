@@ -27,7 +27,7 @@ struct WatchOptions {
   // Without `below`: whether a cgroup is that of a limited pod or a Slurm job. If it is unset, only
   // frameworks and matches are watched.
   std::function<bool(const std::string&)> is_job;
-  // If it is set, it names a Slurm job's user, in place of the job's own environment.
+  // If it is set, it names the users. For a Slurm job, that takes the place of its environment.
   std::function<std::string(uint32_t uid)> user_name;
 };
 
@@ -77,6 +77,7 @@ class WatchList {
   [[nodiscard]] bool is_placed(const Entry& entry) const;
   void fill_program(Entry& entry, const Entry* parent);
   void note_step_daemon(Entry& entry, const Entry& parent) const;
+  [[nodiscard]] int64_t apply_cap(const std::vector<Entry*>& by_age) const;
   void add_watched(const std::vector<Entry*>& by_age, Snapshot& snapshot);
 
   Procfs procfs_;

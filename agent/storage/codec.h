@@ -12,6 +12,7 @@
 #include <cstring>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -130,6 +131,13 @@ class Decoder {
     for (size_t left = length(rest_.size()); left > 0 && problem_ == nullptr; --left) {
       get(items.emplace_back());
     }
+  }
+
+  template <typename T>
+  void get(std::set<T>& items) {
+    std::vector<T> listed;
+    get(listed);
+    items = {listed.begin(), listed.end()};
   }
 
   template <typename K, typename V>

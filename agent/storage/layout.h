@@ -56,14 +56,18 @@ OOMCAST_STORED(Container, v.name_space, v.pod, v.container)
 OOMCAST_STORED(Rescue, v.kind, v.state, v.seconds, v.step, v.path, v.detail, v.cost)
 OOMCAST_STORED(Snapshot, v.time_ns, v.unix_ns, v.processes, v.neighbours, v.domains, v.kills,
                v.health, v.containers, v.next_due_ns, v.blame, v.censuses, v.slurm_jobs,
-               v.pod_owners, v.rescues)
+               v.pod_owners, v.rescues, v.pod_labels, v.user_names)
 
 OOMCAST_STORED(Workload, v.name, v.hpc_job, v.hpc_step, v.in)
 OOMCAST_STORED(Identity, v.workload, v.role, v.rank, v.slot)
 OOMCAST_STORED(ProcessRef, v.pid, v.comm, v.identity)
+OOMCAST_STORED(Owner, v.user, v.account, v.kind, v.name, v.labels)
 OOMCAST_STORED(WorkloadState, v.seen_ns, v.oom_kills, v.last_kill_unix_ns, v.max_rss, v.last_victim,
-               v.last_cause, v.last_kind)
+               v.last_cause, v.last_kind, v.owner, v.uid, v.started_ns, v.killed_run_ns,
+               v.kills_in_a_row)
 OOMCAST_STORED(Countdown, v.seconds, v.earliest, v.latest)
+OOMCAST_STORED(NewsTold, v.messages, v.time, v.kill, v.causes, v.at_risk, v.advice, v.stuck,
+               v.moved, v.ended, v.rescued)
 OOMCAST_STORED(Parts, v.cow, v.workers, v.main, v.shmem, v.kernel, v.neighbours, v.other)
 
 OOMCAST_STORED(SavedIdentity, v.identity, v.founded_as)
@@ -76,7 +80,7 @@ OOMCAST_STORED(SavedDomainPoint, v.t, v.level, v.used, v.low, v.high, v.high_t, 
                v.children, v.refaulted, v.published, v.mean_t, v.mean_used, v.workers, v.copies,
                v.loaded, v.generation, v.surveyed, v.tensors, v.pinned, v.files)
 OOMCAST_STORED(SavedDomainHistory, v.sample, v.points, v.job_began, v.alarm_since, v.cause,
-               v.loader)
+               v.loader, v.told)
 OOMCAST_STORED(SavedCapture, v.blame, v.first_worker_ns, v.growing_since_ns, v.workers)
 OOMCAST_STORED(SavedHistory, v.time_ns, v.keep_ended_ns, v.identities, v.live, v.ended, v.processes,
                v.domains, v.workloads, v.recent_victims, v.captures, v.censuses)

@@ -6,6 +6,7 @@
 #include "agent/base/units.h"
 #include "exporters/text/messages.h"
 #include "exporters/text/names.h"
+#include "exporters/text/owner_advice.h"
 
 namespace oomcast {
 namespace {
@@ -15,6 +16,7 @@ struct Budget {
   double refill_seconds;
 };
 constexpr Budget kPerPod{6, 300};
+constexpr Budget kPerNamespace{40, 6};
 constexpr Budget kPerNode{100, 2};
 
 constexpr double kRenewAfter = 3000;  // the API server drops an Event after an hour
@@ -35,18 +37,7 @@ DomainState as_told_to(const std::string& pod, DomainState domain,
       return process.sample.key.pid == named.pid && ids.of(process.sample.cgroup).pod_uid == pod;
     });
   };
-  Diagnosis& diagnosis = domain.diagnosis;
-  if (domain.forecast.victim && is_elsewhere(*domain.forecast.victim))
-    domain.forecast.victim.reset();
-  const bool culprit_is_elsewhere = diagnosis.culprit && is_elsewhere(*diagnosis.culprit);
-  if (culprit_is_elsewhere ||
-      std::ranges::any_of(diagnosis.holders, is_elsewhere, &Holder::process) ||
-      (!diagnosis.culprit && domain.workloads.size() > 1 && is_within_jobs(diagnosis.cause))) {
-    diagnosis = {.cause = culprit_is_elsewhere ? Cause::neighbour : Cause::unknown,
-                 .evidence = {{.text = "Other pods share this memory. The agent's log on the node "
-                                       "says which of them grows."}}};
-  }
-  return domain;
+  return without_others(std::move(domain), is_elsewhere);
 }
 
 }  // namespace
@@ -59,26 +50,31 @@ std::vector<PodEvent> EventPlanner::plan(const NodeState& state) {
   plan_kills(state);
   plan_all_clears(state);
   for (const auto& [pod, alarmed] : alarmed_pods(state)) plan_warning(pod, alarmed, state);
+  is_first_plan_ = false;
   return std::exchange(planned_, {});
 }
 
-void EventPlanner::add(const std::string& budget, PodEvent event) {
-  const auto has_room = [&](const std::string& name, const Budget& size) {
+// Kills have budgets of their own, so that they and forecasts cannot crowd each other out.
+void EventPlanner::add(const std::string& name_space, PodEvent event) {
+  const std::string kind = event.reason == "OOMKill" ? "kills of " : "";
+  std::vector<std::pair<std::string, Budget>> budgets{{kind + event.subject.pod_uid, kPerPod},
+                                                      {kind + "the node", kPerNode}};
+  if (!name_space.empty()) budgets.emplace_back(kind + "namespace " + name_space, kPerNamespace);
+  const auto has_room = [&](const auto& budget) {
+    const auto& [name, size] = budget;
     const double until = busy_until_.try_emplace(name, now_).first->second;
     return until - now_ < (size.burst - 0.5) * size.refill_seconds;
   };
-  if (!has_room(budget, kPerPod) || !has_room("", kPerNode)) {
+  if (!std::ranges::all_of(budgets, has_room)) {
     ++suppressed_;
     return;
   }
-  busy_until_[budget] += kPerPod.refill_seconds;
-  busy_until_[""] += kPerNode.refill_seconds;
+  for (const auto& [name, size] : budgets) busy_until_[name] += size.refill_seconds;
   event.message = printable(event.message).substr(0, kLongestMessage);
   planned_.push_back(std::move(event));
 }
 
-// One Event for each report and pod. Kills have a budget of their own, which forecasts cannot use
-// up.
+// One Event for each report and pod.
 void EventPlanner::plan_kills(const NodeState& state) {
   for (const KillReport& report : state.new_reports) {
     if (std::exchange(last_report_, report.id) != report.id) pods_of_last_report_.clear();
@@ -95,7 +91,7 @@ void EventPlanner::plan_kills(const NodeState& state) {
       if (report.domain)
         message +=
             " " + explanation(as_told_to(pod, *report.domain, report.processes, ids_).diagnosis);
-      add("kills of " + pod,
+      add(victim.identity.workload.in.name_space,
           {ids_.of(victim.sample.cgroup), "OOMKill", message, true, report.unix_ns});
     }
   }
@@ -122,7 +118,7 @@ std::map<std::string, EventPlanner::Alarmed> EventPlanner::alarmed_pods(
       if (alarmed.domain == nullptr ||
           std::pair(domain.news == News::none, urgency(domain)) <
               std::pair(alarmed.domain->news == News::none, urgency(*alarmed.domain)))
-        alarmed = {&domain, sample.cgroup};
+        alarmed = {&domain, sample.cgroup, process.identity.workload.in.name_space};
     }
   }
   return found;
@@ -136,14 +132,15 @@ void EventPlanner::plan_warning(const std::string& pod, const Alarmed& alarmed,
     return;
   const DomainState domain = as_told_to(pod, *alarmed.domain, state.processes, ids_);
   const DomainSample& sample = domain.sample;
-  warned_[pod] = {alarmed.cgroup, sample, domain.job_began, now_};
+  warned_[pod] = {alarmed.cgroup, alarmed.name_space, sample, domain.job_began, now_};
+  if (is_first_plan_ && domain.news == News::none) return;  // it was told before a restart
   const std::string where =
       place(sample.kind, sample.cgroup, sample.limit, ids_.of(sample.cgroup).pod_uid == pod);
   const bool stuck = domain.thrashing || !domain.forecast.kill;
   const std::string message =
       stuck ? "Stuck at " + where + " without a kill." : warning(domain, where);
-  add(pod, {ids_.of(alarmed.cgroup), stuck ? "MemoryThrashing" : "OOMKillPredicted",
-            message + " " + explanation(domain.diagnosis), true, unix_ns_});
+  add(alarmed.name_space, {ids_.of(alarmed.cgroup), stuck ? "MemoryThrashing" : "OOMKillPredicted",
+                           message + " " + explanation(domain.diagnosis), true, unix_ns_});
 }
 
 // A pod that was warned gets one if its job lives on and is known to fit.
@@ -159,8 +156,8 @@ void EventPlanner::plan_all_clears(const NodeState& state) {
         std::ranges::none_of(state.processes, in_pod))
       return true;
     if (domain->forecast.alarm || domain->forecast.outlook != Outlook::fits) return false;
-    add(entry.first, {ids_.of(warned.cgroup), "OOMKillAverted",
-                      "No longer expected to run out of memory.", false, unix_ns_});
+    add(warned.name_space, {ids_.of(warned.cgroup), "OOMKillAverted",
+                            "No longer expected to run out of memory.", false, unix_ns_});
     return true;
   });
 }

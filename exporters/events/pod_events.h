@@ -23,9 +23,11 @@ class EventPlanner {
   struct Alarmed {
     const DomainState* domain = nullptr;
     std::string cgroup;
+    std::string name_space;
   };
   struct Warned {
     std::string cgroup;
+    std::string name_space;
     DomainSample domain;
     double job_began = 0;
     double time = 0;  // of the last Event
@@ -35,10 +37,11 @@ class EventPlanner {
   void plan_kills(const NodeState& state);
   void plan_warning(const std::string& pod, const Alarmed& alarmed, const NodeState& state);
   void plan_all_clears(const NodeState& state);
-  void add(const std::string& budget, PodEvent event);
+  void add(const std::string& name_space, PodEvent event);
 
   double horizon_;
   CgroupIdTable ids_;
+  bool is_first_plan_ = true;
   double now_ = 0;
   int64_t unix_ns_ = 0;
   std::map<std::string, Warned> warned_;      // by pod

@@ -14,6 +14,8 @@ struct AccessPolicy {
   bool open_to_all = false;
   std::string token;
   std::string token_place;  // where an administrator finds it, for the text of a refusal
+
+  bool operator==(const AccessPolicy&) const = default;
 };
 
 // The one user whose jobs a request may see, or empty for all jobs. An error is the text of a

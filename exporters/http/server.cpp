@@ -1,6 +1,8 @@
 #include "exporters/http/server.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <gnutls/x509.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <sys/socket.h>
@@ -8,9 +10,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <ctime>
 #include <exception>
 
 #include "agent/base/text.h"
+#include "agent/base/units.h"
+#include "exporters/http/clients.h"
 
 namespace oomcast {
 namespace {
@@ -74,13 +79,44 @@ std::string fix_for(int code) {
   return "give --listen an address of this machine";
 }
 
+// Returns when the certificate expires, in seconds since 1970.
+Result<int64_t> check_certificate(ServerSecrets secrets) {
+  const auto datum = [](std::string& text) {
+    return gnutls_datum_t{reinterpret_cast<uint8_t*>(text.data()),
+                          static_cast<unsigned>(text.size())};
+  };
+  const gnutls_datum_t chain = datum(secrets.certificate);
+  const gnutls_datum_t key = datum(secrets.key);
+  gnutls_certificate_credentials_t pair = nullptr;
+  gnutls_x509_crt_t first = nullptr;
+  const bool is_usable =
+      gnutls_certificate_allocate_credentials(&pair) == 0 && gnutls_x509_crt_init(&first) == 0 &&
+      gnutls_certificate_set_x509_key_mem(pair, &chain, &key, GNUTLS_X509_FMT_PEM) == 0 &&
+      gnutls_x509_crt_import(first, &chain, GNUTLS_X509_FMT_PEM) == 0;
+  const int64_t expiry = is_usable ? gnutls_x509_crt_get_expiration_time(first) : 0;
+  if (first != nullptr) gnutls_x509_crt_deinit(first);
+  if (pair != nullptr) gnutls_certificate_free_credentials(pair);
+  if (is_usable) return expiry;
+  return fail("cannot start TLS with --tls-cert and --tls-key",
+              "give PEM files, with a key that belongs to the certificate and has no passphrase");
+}
+
 }  // namespace
 
-struct HttpServer::Callbacks {
+// Serves with one set of secrets, on a thread of its own.
+class HttpServer::Daemon {
+ public:
+  Daemon(const Handler& handler, ServerSecrets secrets)
+      : handler_(handler), secrets_(std::move(secrets)) {}
+
+  Result<> start(int socket);
+  [[nodiscard]] const ServerSecrets& secrets() const { return secrets_; }
+
+ private:
   static MHD_Result on_request(void* self, MHD_Connection* connection, const char* path,
                                const char* method, const char* /*version*/, const char* /*upload*/,
                                size_t* upload_size, void** request) {
-    auto& server = *static_cast<HttpServer*>(self);
+    auto& server = *static_cast<Daemon*>(self);
     // A reply to the first call, which has the headers only, would close the connection.
     const bool reads = std::string_view(method) == "GET" || std::string_view(method) == "HEAD";
     if (reads && std::exchange(*request, self) == nullptr) return MHD_YES;
@@ -108,18 +144,23 @@ struct HttpServer::Callbacks {
 
   static void on_sent(void* self, MHD_Connection* connection, void** /*request*/,
                       MHD_RequestTerminationCode /*why*/) {
-    static_cast<HttpServer*>(self)->clients_.set_pending(socket_of(connection), 0);
+    static_cast<Daemon*>(self)->clients_.set_pending(socket_of(connection), 0);
   }
 
   static void on_connection(void* self, MHD_Connection* connection, void** /*context*/,
                             MHD_ConnectionNotificationCode what) {
-    HttpClients& clients = static_cast<HttpServer*>(self)->clients_;
+    HttpClients& clients = static_cast<Daemon*>(self)->clients_;
     if (what == MHD_CONNECTION_NOTIFY_STARTED) {
       clients.opened(socket_of(connection));
     } else {
       clients.closed(socket_of(connection));
     }
   }
+
+  const Handler& handler_;
+  ServerSecrets secrets_;
+  HttpClients clients_;
+  std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> daemon_{nullptr, MHD_stop_daemon};
 };
 
 Result<Endpoint> parse_endpoint(std::string_view address) {
@@ -168,34 +209,53 @@ Result<Listener> listen_on(std::string_view address) {
   return fail_errno(what, code, fix_for(code));
 }
 
-Result<std::unique_ptr<HttpServer>> HttpServer::start(Fd socket, Handler handler,
-                                                      ServerSecrets secrets) {
-  auto server = std::make_unique<HttpServer>(std::move(handler), std::move(secrets));
-  const bool tls = !server->secrets_.certificate.empty();
+// The library closes its copy of the socket. Without MHD_USE_ITC, it would shut the socket down.
+Result<> HttpServer::Daemon::start(int socket) {
+  const bool tls = !secrets_.certificate.empty();
   std::string versions = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2";
   std::array<MHD_OptionItem, 4> tls_options{
-      {{MHD_OPTION_HTTPS_MEM_CERT, 0, server->secrets_.certificate.data()},
-       {MHD_OPTION_HTTPS_MEM_KEY, 0, server->secrets_.key.data()},
+      {{MHD_OPTION_HTTPS_MEM_CERT, 0, secrets_.certificate.data()},
+       {MHD_OPTION_HTTPS_MEM_KEY, 0, secrets_.key.data()},
        {MHD_OPTION_HTTPS_PRIORITIES, 0, versions.data()},
        {MHD_OPTION_END}}};
-  server->daemon_ = MHD_start_daemon(
-      MHD_USE_AUTO_INTERNAL_THREAD | (tls ? MHD_USE_TLS : 0), 0, nullptr, nullptr,
-      Callbacks::on_request, server.get(), MHD_OPTION_NOTIFY_CONNECTION, Callbacks::on_connection,
-      server.get(), MHD_OPTION_NOTIFY_COMPLETED, Callbacks::on_sent, server.get(),
-      MHD_OPTION_LISTEN_SOCKET, socket.release(), MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
+  daemon_.reset(MHD_start_daemon(
+      MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC | (tls ? MHD_USE_TLS : 0), 0, nullptr, nullptr,
+      on_request, this, MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
+      MHD_OPTION_NOTIFY_COMPLETED, on_sent, this, MHD_OPTION_LISTEN_SOCKET,
+      fcntl(socket, F_DUPFD_CLOEXEC, 0), MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
       MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
       kBytesPerConnection, MHD_OPTION_ARRAY, tls ? tls_options.data() : &tls_options.back(),
-      MHD_OPTION_END);
-  if (server->daemon_ == nullptr && tls) {
-    return fail("cannot start TLS with --tls-cert and --tls-key",
-                "give PEM files, with a key that belongs to the certificate and has no passphrase");
-  }
-  if (server->daemon_ == nullptr) return fail_errno("cannot start the HTTP server", errno);
-  return server;
+      MHD_OPTION_END));
+  if (daemon_ == nullptr) return fail_errno("cannot start the HTTP server", errno);
+  return {};
 }
 
-HttpServer::~HttpServer() {
-  if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
+HttpServer::HttpServer(Fd socket, Handler handler)
+    : socket_(std::move(socket)), handler_(std::move(handler)) {}
+
+HttpServer::~HttpServer() = default;
+
+Result<> HttpServer::serve_with(const ServerSecrets& secrets) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  if (!daemon_ || daemon_->secrets() != secrets) {
+    const Result<int64_t> expiry = secrets.key.empty() ? 0 : check_certificate(secrets);
+    if (!expiry) return tl::unexpected(expiry.error());
+    auto next = std::make_unique<Daemon>(handler_, secrets);
+    if (auto started = next->start(socket_.get()); !started) return started;
+    daemon_ = std::move(next);
+    expiry_ = *expiry;
+  }
+  expired_.check(expiry_ == 0 || expiry_ > std::time(nullptr)
+                     ? Result<>()
+                     : fail("--tls-cert: the certificate expired at " +
+                                format_rfc3339(expiry_ * kSecond) + ", so scrapes fail",
+                            "renew the file; the agent needs no restart"));
+  return {};
+}
+
+std::optional<int64_t> HttpServer::certificate_expiry() const {
+  const int64_t expiry = expiry_;
+  return expiry != 0 ? std::optional(expiry) : std::nullopt;
 }
 
 }  // namespace oomcast

@@ -1,6 +1,7 @@
 // A small read-only HTTP server on a thread of its own.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -8,10 +9,8 @@
 
 #include "agent/base/error.h"
 #include "agent/base/file.h"
+#include "agent/base/log.h"
 #include "exporters/http/access.h"
-#include "exporters/http/clients.h"
-
-struct MHD_Daemon;
 
 namespace oomcast {
 
@@ -26,6 +25,8 @@ struct ServerSecrets {
   std::string certificate;  // these two are PEM text, or empty for no TLS
   std::string key;
   AccessPolicy access;
+
+  bool operator==(const ServerSecrets&) const = default;
 };
 
 struct Listener {
@@ -49,21 +50,26 @@ class HttpServer {
   using Handler = std::function<std::shared_ptr<const Response>(
       std::string_view path, std::optional<uint32_t> only_user, bool takes_gzip)>;
 
-  static Result<std::unique_ptr<HttpServer>> start(Fd socket, Handler handler,
-                                                   ServerSecrets secrets);
-  HttpServer(Handler handler, ServerSecrets secrets)
-      : handler_(std::move(handler)), secrets_(std::move(secrets)) {}
+  HttpServer(Fd socket, Handler handler);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
- private:
-  struct Callbacks;
+  // Starts to answer, or changes to these secrets, which closes the open connections. After an
+  // error it goes on as before. It warns of a certificate that has expired.
+  Result<> serve_with(const ServerSecrets& secrets);
 
-  Handler handler_;
-  ServerSecrets secrets_;
-  HttpClients clients_;  // used by the server's thread only
-  MHD_Daemon* daemon_ = nullptr;
+  // In seconds since 1970. Any thread may ask.
+  [[nodiscard]] std::optional<int64_t> certificate_expiry() const;
+
+ private:
+  class Daemon;
+
+  const Fd socket_;
+  const Handler handler_;
+  std::unique_ptr<Daemon> daemon_;
+  std::atomic<int64_t> expiry_ = 0;
+  log::Recurring expired_;
 };
 
 }  // namespace oomcast

@@ -127,11 +127,21 @@ Result<std::vector<KillReport>> read_kill_reports(const std::string& text) {
   return reports;
 }
 
-Result<> check_kill_report(std::string_view text) {
+Result<Share> check_kill_report(std::string_view text) {
   try {
     const Json report = Json::parse(text);
-    if (report.contains("schema") && report.contains("victim")) return {};
-    return fail("not a kill report: it has no schema or no victim");
+    if (!report.contains("schema") || !report.contains("victim"))
+      return fail("not a kill report: it has no schema or no victim");
+    const Json& victim = report["victim"];
+    const auto name = [&](const char* key) {
+      return victim.contains(key) && victim[key].is_string() ? victim[key].get<std::string>() : "";
+    };
+    const bool has_uid = victim.contains("uid") && victim["uid"].is_number_unsigned();
+    return share_of({name("workload"),
+                     name("hpc_job"),
+                     "",
+                     {name("namespace"), name("pod"), name("container")}},
+                    has_uid ? std::optional(victim["uid"].get<uint32_t>()) : std::nullopt);
   } catch (const Json::exception& error) {
     return damaged(error);
   }

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "agent/base/error.h"
+#include "agent/model/owner.h"
 #include "exporters/json/received.h"
 
 namespace oomcast::json {
@@ -19,7 +20,7 @@ Result<std::string> as_ascii_line(std::string_view text);  // the same value
 // the wrong type is an error that names its path.
 Result<std::vector<KillReport>> read_kill_reports(const std::string& text);
 
-// Whether a stored file is a kill report that can be served as it is.
-Result<> check_kill_report(std::string_view text);
+// Whether a stored file is a kill report that can be served as it is, and if so, whose.
+Result<Share> check_kill_report(std::string_view text);
 
 }  // namespace oomcast::json

@@ -1,11 +1,13 @@
 #include "exporters/prometheus/metrics.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "agent/base/units.h"
 #include "exporters/prometheus/process_series.h"
 #include "exporters/text/names.h"
+#include "exporters/text/owner_advice.h"
 
 namespace oomcast {
 namespace {
@@ -35,9 +37,37 @@ Labels labels_of(const DomainState& domain) {
   return labels_of(common_to(domain), std::move(labels));
 }
 
+Labels with_owner(Labels labels, const Owner& owner) {
+  for (const auto& [name, value] : owner_labels(owner))
+    labels = with(std::move(labels), name, value);
+  return labels;
+}
+
+// An alarm that knows no holder yet is better served by the kill before it.
+void add_advice(SeriesSet& set, const Workload& workload, const WorkloadState& state) {
+  const bool kill_knows_more = state.last_kill && state.alarm && state.alarm->in_a_row > 1 &&
+                               state.alarm->diagnosis.holders.empty();
+  const auto& basis = state.alarm && !kill_knows_more ? state.alarm : state.last_kill;
+  if (!basis || workload.name.empty()) return;
+  const OwnerAdvice advice = advice_for(workload, *basis);
+  if (!advice.fix.empty() || !advice.holder.empty()) {
+    set.add("workload_advice_info",
+            "What keeps the memory and what to change, at an alarm or kill.",
+            with(with(labels_of(workload), "holder", advice.holder), "fix", advice.fix), 1.0);
+  }
+  if (advice.ask_for) {
+    set.add("workload_ask_for_bytes", "The limit to ask for, at an alarm or kill.",
+            labels_of(workload), std::ceil(*advice.ask_for));
+  }
+}
+
 void add_workload(SeriesSet& set, const Workload& workload, const WorkloadState& state) {
   const Labels labels = labels_of(workload);
+  set.add("workload_info", "Whose the workload is.", with_owner(labels, state.owner), 1.0);
   set.add("oom_kills_total", "Processes killed for lack of memory.", labels, state.oom_kills);
+  set.add("workload_killed_run_seconds_total", "Time that the workload had run before its kills.",
+          labels, to_seconds(state.killed_run_ns));
+  add_advice(set, workload, state);
   if (state.last_kill_unix_ns) {
     set.add("last_oom_kill_timestamp_seconds", "When the latest OOM kill happened.", labels,
             to_seconds(*state.last_kill_unix_ns));
@@ -94,6 +124,10 @@ void add_forecast(SeriesSet& set, const Labels& labels, const DomainState& domai
 void add_domain(SeriesSet& set, const DomainState& domain) {
   const Labels labels = labels_of(domain);
   const DomainSample& sample = domain.sample;
+  if (domain.owner) {
+    set.add("domain_owner_info", "Whose limit it is. A domain without this is the node's.",
+            with_owner(labels, *domain.owner), 1.0);
+  }
   set.add("domain_limit_bytes", "The memory limit, without swap.", labels, sample.limit);
   set.add("domain_unreclaimable_bytes", "Resident memory that is not page cache.", labels,
           sample.unreclaimable());
@@ -144,6 +178,19 @@ void add_agent(SeriesSet& set, const NodeState& state, const AgentStats& stats) 
           stats.probes.cow_seconds);
   set.add("cow_sampled", "1 while COW is sampled, to spare a process that faults very fast.", {},
           flag(stats.probes.cow_sampled));
+  set.add("reload_failures_total", "Failed readings of the certificate, key, token or webhook.", {},
+          stats.failed_reloads);
+  if (stats.certificate_expiry) {
+    set.add("tls_certificate_expiry_timestamp_seconds", "When the certificate in use expires.", {},
+            *stats.certificate_expiry);
+  }
+  if (const auto& webhook = stats.webhook) {
+    constexpr std::string_view kPosts = "Posts to the webhook, by what became of them.";
+    set.add("webhook_posts_total", kPosts, with({}, "outcome", "sent"), webhook->posts_sent);
+    set.add("webhook_posts_total", kPosts, with({}, "outcome", "failed"), webhook->posts_failed);
+    set.add("webhook_notices_dropped_total", "Notices left out of a post by its owner's limit.", {},
+            webhook->notices_dropped);
+  }
   if (!stats.cluster) return;
   set.add("kubernetes_connected", "1 while the watch on this node's pods is open.", {},
           flag(stats.cluster->connected));
@@ -175,48 +222,88 @@ bool has_series(const ProcessState& process, ProcessSeries which) {
          (which == ProcessSeries::trainers && (role == Role::trainer || role == Role::launcher));
 }
 
+// Series that are in or out as a whole.
+struct Group {
+  Share share;
+  int rank = 0;  // under the cap, a job's groups are taken in the order of this
+  std::function<void()> add;
+};
+
+Share share_of_domain(const DomainState& domain, const NodeState& state) {
+  if (!domain.owner || domain.workloads.empty()) return {.owner = "the node"};
+  const auto found = state.workloads.find(domain.workloads.front());
+  return share_of(domain.workloads.front(),
+                  found != state.workloads.end() ? found->second.uid : std::nullopt);
+}
+
+// An alert needs both a domain and its workload, so what is in trouble comes first.
+void add_jobs(SeriesSet& set, const NodeState& state, size_t max_series) {
+  const auto soonest = soonest_kills(state);
+  std::set<Workload> alarmed;
+  std::vector<Group> groups;
+  for (const DomainState& domain : state.domains) {
+    if (domain.forecast.alarm) alarmed.insert(domain.at_risk.begin(), domain.at_risk.end());
+    groups.push_back({share_of_domain(domain, state), domain.is_in_trouble() ? 0 : 2,
+                      [&] { add_domain(set, domain); }});
+  }
+  for (const auto& entry : state.workloads) {
+    const auto add = [&] {
+      const Workload& workload = entry.first;
+      add_workload(set, workload, entry.second);
+      set.add("workload_alarm", "1 while a domain that puts the workload at risk has an alarm.",
+              labels_of(workload), flag(alarmed.contains(workload)));
+      if (const auto kill = soonest.find(workload); kill != soonest.end()) {
+        set.add("workload_seconds_to_kill",
+                "The soonest forecast of a domain that puts the workload at risk.",
+                labels_of(workload), kill->second);
+      }
+    };
+    const bool in_trouble = soonest.contains(entry.first) || alarmed.contains(entry.first);
+    groups.push_back({share_of(entry.first, entry.second.uid), in_trouble ? 0 : 1, add});
+  }
+  std::ranges::stable_sort(groups, {}, &Group::rank);
+  for (const size_t index : fair_order(groups, &Group::share)) {
+    groups[index].add();
+    set.commit(max_series);
+  }
+}
+
+// Under the cap, owners take turns, and recognised jobs come first.
+std::vector<const ProcessState*> exported_processes(const NodeState& state, ProcessSeries which,
+                                                    size_t room) {
+  // Labels belong to the live process that has them, else to the last one that did.
+  std::set<Identity> taken;
+  std::vector<const ProcessState*> found;
+  size_t series = 0;
+  const auto add_once = [&](const ProcessState& process) {
+    if (!has_series(process, which) ||
+        (!state.ended.empty() && !taken.insert(process.identity).second))
+      return;
+    found.push_back(&process);
+    series += ProcessSeriesText::count(process);
+  };
+  std::ranges::for_each(state.processes, add_once);
+  std::for_each(state.ended.rbegin(), state.ended.rend(), add_once);
+  if (series <= room) return found;
+  std::vector<const ProcessState*> ordered;
+  for (const size_t index : fair_order(found, [](auto* process) { return share_of(*process); }))
+    ordered.push_back(found[index]);
+  std::ranges::stable_sort(ordered, {}, [](auto* one) { return one->sample.facts.by_placement; });
+  return ordered;
+}
+
 }  // namespace
 
 std::string metrics_text(const NodeState& state, const AgentStats& stats,
                          const MetricsOptions& options) {
   const size_t max_series = options.max_series;
-  const auto soonest = soonest_kills(state);
-  std::set<Workload> alarmed;
-  for (const DomainState& domain : state.domains) {
-    if (domain.forecast.alarm) alarmed.insert(domain.at_risk.begin(), domain.at_risk.end());
-  }
   SeriesSet set;
-  for (const auto& [workload, workload_state] : state.workloads) {
-    add_workload(set, workload, workload_state);
-    set.add("workload_alarm", "1 while a domain that puts the workload at risk has an alarm.",
-            labels_of(workload), flag(alarmed.contains(workload)));
-    if (const auto kill = soonest.find(workload); kill != soonest.end()) {
-      set.add("workload_seconds_to_kill",
-              "The soonest forecast of a domain that puts the workload at risk.",
-              labels_of(workload), kill->second);
-    }
-    set.commit(max_series);
-  }
-  for (const DomainState& domain : state.domains) {
-    add_domain(set, domain);
-    set.commit(max_series);
-  }
-  // Labels belong to the live process that has them, else to the last one that did.
-  std::set<Identity> exported;
+  add_jobs(set, state, max_series);
   ProcessSeriesText processes;
-  bool by_placement = false;
-  const auto add_once = [&](const ProcessState& process) {
-    if (!has_series(process, options.processes) ||
-        process.sample.facts.by_placement != by_placement ||
-        (!state.ended.empty() && !exported.insert(process.identity).second))
-      return;
-    if (set.admit(ProcessSeriesText::count(process), max_series))
-      processes.add(process, labels_of(process.identity));
-  };
-  for (const bool last : {false, true}) {  // under the cap, recognised jobs come first
-    by_placement = last;
-    std::ranges::for_each(state.processes, add_once);
-    std::for_each(state.ended.rbegin(), state.ended.rend(), add_once);
+  for (const auto* process :
+       exported_processes(state, options.processes, max_series - set.kept())) {
+    if (set.admit(ProcessSeriesText::count(*process), max_series))
+      processes.add(*process, labels_of(process->identity));
   }
 
   set.add("series", "Series of workloads, domains and processes in this scrape.", {},

@@ -14,8 +14,8 @@ struct MetricsOptions {
   ProcessSeries processes = ProcessSeries::all;
 };
 
-// Series of workloads, then domains, then processes are added until `max_series` is reached. The
-// agent's own few series are always there.
+// Series of workloads and domains, and then of processes, are added until `max_series` is reached.
+// Owners take turns. The agent's own few series are always there.
 std::string metrics_text(const NodeState& state, const AgentStats& stats,
                          const MetricsOptions& options);
 

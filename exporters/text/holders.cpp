@@ -92,11 +92,8 @@ std::string processes_clause(const Holder& holder) {
 std::string figures_phrase(const Holder& holder) {
   const HeldObjects& held = holder.objects;
   const std::string where = processes_clause(holder);
-  if (holder.native) return native_phrase(holder, *holder.native, where);
-  const bool hides_module = held.scope == Scope::attribute && !held.module.empty();
-  const std::string what =
-      fmt::format("{} ({}{}{}){}", held.name, held.scope == Scope::local ? "a local " : "",
-                  held.type, hides_module ? ", in " + held.module : "", where);
+  const std::string what = holder_name(holder) + where;
+  if (holder.native) return what + ": " + format_rate(holder.bytes_per_second.value_or(0));
   const std::string gain = pace(holder.items_per_second);
   switch (held.keeping) {
     case Keeping::array:
@@ -125,6 +122,14 @@ std::string figures_phrase(const Holder& holder) {
 }
 
 }  // namespace
+
+std::string holder_name(const Holder& holder) {
+  const HeldObjects& held = holder.objects;
+  if (holder.native) return native_name(held, *holder.native);
+  const bool hides_module = held.scope == Scope::attribute && !held.module.empty();
+  return fmt::format("{} ({}{}{})", held.name, held.scope == Scope::local ? "a local " : "",
+                     held.type, hides_module ? ", in " + held.module : "");
+}
 
 std::string holder_phrase(const Holder& holder) {
   std::string text = figures_phrase(holder);

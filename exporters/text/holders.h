@@ -7,6 +7,9 @@
 
 namespace oomcast {
 
+// "Model.kept (list)", with no figure.
+std::string holder_name(const Holder& holder);
+
 // "Model.kept (list) has 1,240 Tensors and gains 11 a second, about 11 MiB/s". For several
 // processes: "Model.kept (list) in 2 ranks has ... 11 MiB/s in each, together 95% of the growth".
 std::string holder_phrase(const Holder& holder);

@@ -59,7 +59,7 @@ std::string end_of_alarm(const DomainState& domain, const std::string& place) {
 }
 
 Message message_of(const DomainState& domain, const std::string& place, bool replaces_workers) {
-  Message message{.json = news_json(domain)};
+  Message message{.json = news_json(domain), .domain = &domain};
   if (domain.news == News::ended || domain.news == News::all_clear) {
     message.text = message.headline = end_of_alarm(domain, place);
     return message;
@@ -137,7 +137,9 @@ std::vector<Message> MessagePlanner::plan(const NodeState& state, bool replaces_
            .text = text,
            .kind = victims_reported_ == 0 ? Message::Kind::kill : Message::Kind::update,
            .headline = text,
-           .json = news_json(report, victim)});
+           .json = news_json(report, victim),
+           .domain = report.domain ? &*report.domain : nullptr,
+           .report = &report});
     }
   }
   for (const DomainState& domain : state.domains) {

@@ -12,11 +12,14 @@ namespace oomcast {
 struct Message {
   bool urgent = false;
   std::string text;  // on one line; printable
-  // A reminder of an alarm, or its end, is an `update`. `end` is that of a job.
-  enum class Kind : uint8_t { update, alarm, rescue, kill, end } kind = Kind::update;
+  // A reminder of an alarm, or its end, is an `update`.
+  enum class Kind : uint8_t { update, alarm, rescue, kill, last = kill } kind = Kind::update;
   std::string headline;  // these two are the same message, to be read at a glance
   std::vector<log::Row> rows;
   std::string json = "{}";  // what it is about
+  // These point into the state that the message was planned from. A rescue has neither.
+  const DomainState* domain = nullptr;
+  const KillReport* report = nullptr;
 };
 
 // `place` names the domain. These three may hold text from watched processes.

@@ -89,6 +89,16 @@ inline Placement placement_labels(const Workload& workload) {
            {"hpc_step", workload.hpc_step}}};
 }
 
+// The same for an owner.
+inline std::vector<std::pair<std::string_view, std::string_view>> owner_labels(const Owner& owner) {
+  std::vector<std::pair<std::string_view, std::string_view>> labels{{"user", owner.user},
+                                                                    {"account", owner.account},
+                                                                    {"owner_kind", owner.kind},
+                                                                    {"owner_name", owner.name}};
+  labels.insert(labels.end(), owner.labels.begin(), owner.labels.end());
+  return labels;
+}
+
 // What all of a domain's workloads share. A pod counts only within one namespace, and a step only
 // within one job.
 inline Workload common_to(const DomainState& domain) {

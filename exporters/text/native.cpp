@@ -46,18 +46,15 @@ std::string library_name(const std::string& file) {
          ".so";
 }
 
-std::string native_phrase(const Holder& holder, const NativeBasis& basis,
-                          const std::string& where) {
-  const HeldObjects& held = holder.objects;
-  const std::string rate = format_rate(holder.bytes_per_second.value_or(0));
+std::string native_name(const HeldObjects& held, const NativeBasis& basis) {
   if (held.keeping == Keeping::allocator)
-    return fmt::format("free memory that {} has not given back{}: {}", held.name, where, rate);
+    return fmt::format("free memory that {} has not given back", held.name);
   const std::string file = library_name(held.library);
-  return fmt::format("{}{}{}: {}",
+  return fmt::format("{}{}",
                      basis.known == nullptr ? "native memory of " + file
                      : file.empty()         ? held.name
                                             : fmt::format("{} ({})", held.name, file),
-                     basis.variable.empty() ? "" : " for " + basis.variable, where, rate);
+                     basis.variable.empty() ? "" : " for " + basis.variable);
 }
 
 std::string native_proof(const Holder& holder, const NativeBasis& basis) {

@@ -8,8 +8,8 @@
 
 namespace oomcast {
 
-// "XLA's compiled programs (libjax_common.so): 3.3 MiB/s". `where` follows the name.
-std::string native_phrase(const Holder& holder, const NativeBasis& basis, const std::string& where);
+// "XLA's compiled programs (libjax_common.so)".
+std::string native_name(const HeldObjects& held, const NativeBasis& basis);
 
 // How that is known, and how surely, in brackets.
 std::string native_proof(const Holder& holder, const NativeBasis& basis);

@@ -1,27 +1,24 @@
 """TLS, a token of the operator's and compression. test_privacy.py has the defaults."""
 
+import contextlib
 import gzip
 import http.client
 import json
+import re
+import signal
 import ssl
 import subprocess
+import time
 from types import SimpleNamespace
+from urllib.request import Request
 
 import pytest
+from certificates import make_certificate
 
 from harness import Agent, eventually, fetch, free_port, oomcast
 
 pytestmark = pytest.mark.host_only
 TOKEN = "a-token"
-
-
-def make_certificate(folder, name):
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True)
-    return certificate, key
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +111,52 @@ def test_a_mistake_stops_the_agent_and_leaves_no_open_port(guarded, tmp_path):
     ):
         result = oomcast("agent", "--listen=127.0.0.1:0", "--state-dir", tmp_path / "state", *flags)
         assert result.returncode != 0 and words in result.stderr
+
+
+def test_sighup_renews_the_secrets_and_a_bad_file_changes_nothing(own_cgroup, tmp_path):
+    certificate, key = make_certificate(tmp_path, "agent", days=-1)
+    token = tmp_path / "token"
+    token.write_text("old")
+    with Agent(
+        tmp_path, "--tls-cert", certificate, "--tls-key", key, "--token-file", token
+    ) as agent:
+        assert "the certificate expired at" in agent.log()
+
+        def reload(words):
+            before = agent.log().count(words)
+            agent.process.send_signal(signal.SIGHUP)
+            eventually(lambda: agent.log().count(words) > before, words)
+
+        def scrape(secret):
+            connection = http.client.HTTPSConnection(
+                agent.url.removeprefix("https://"), context=trust
+            )
+            connection.request("GET", "/metrics", headers={"Authorization": f"Bearer {secret}"})
+            with contextlib.closing(connection):
+                reply = connection.getresponse()
+                return reply.status, reply.read().decode()
+
+        def figure(name):
+            return float(re.search(rf"^oomcast_{name} (\S+)$", scrape("new")[1], re.MULTILINE)[1])
+
+        make_certificate(tmp_path, "agent", days=10)
+        trust = ssl.create_default_context(cafile=certificate)
+        token.write_text("new")
+        reload("were read again")
+        assert [scrape("old")[0], scrape("new")[0]] == [401, 200]
+        expiry = "tls_certificate_expiry_timestamp_seconds"
+        eventually(lambda: round((figure(expiry) - time.time()) / 86400) == 10, "the new expiry")
+
+        key.write_text(make_certificate(tmp_path, "other")[1].read_text())
+        reload("belongs to the certificate")
+        token.unlink()
+        reload("--token-file")
+        eventually(lambda: figure("reload_failures_total") >= 2, "the count of failures")
+
+
+def test_sighup_takes_a_new_token_from_the_state_directory(own_cgroup, tmp_path):
+    with Agent(tmp_path) as agent:
+        (agent.state / "token").write_text("renewed\n")
+        agent.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "were read again" in agent.log(), "the reload")
+        assert fetch(Request(agent.url + "/metrics", headers={"Authorization": "Bearer renewed"}))

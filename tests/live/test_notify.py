@@ -1,8 +1,10 @@
 """--notify, against a loopback server."""
 
+import signal
 import subprocess
 
 import pytest
+from certificates import make_certificate
 from webhook import SECRET, chat_server
 
 from harness import BUILD, MIB, OOMCAST, PUPPET, TIMEOUT, Agent, Puppet, eventually, oomcast
@@ -36,7 +38,47 @@ def test_the_agent_reads_the_url_from_a_file_and_never_logs_it(own_cgroup, tmp_p
         with Agent(tmp_path, "--notify-file", tmp_path / "url") as agent:
             Puppet(cgroup, "leak 20").process.wait()
             eventually(lambda: any("OOM kill" in text for text in chat.texts), "the kill's post")
+            eventually(lambda: agent.metric("webhook_posts_total", outcome="sent"), "its count")
+            assert agent.metric("webhook_posts_total", outcome="failed") == 1
     assert "was not told: HTTP status 404" in agent.log() and SECRET not in agent.log()
+
+
+@pytest.mark.parametrize("program", [OOMCAST, BUILD / "oomcast-static"], ids=["usual", "static"])
+def test_plain_json_reaches_a_server_with_a_private_authority(own_cgroup, tmp_path, program):
+    certificate, key = make_certificate(tmp_path, "chat")
+    flags = ["--interval=100ms", "--memory-limit=100M", "--notify-format=json"]
+    with chat_server(tls=(certificate, key)) as chat:
+        subprocess.run(
+            [program, "run", *flags, "--notify-ca", certificate, "--", PUPPET, "leak", "20"],
+            env={"OOMCAST_NOTIFY": chat.url, "PATH": "/usr/bin:/bin"},
+            timeout=TIMEOUT,
+        )
+    alarm, *_, kill = chat.notices
+    assert (alarm["kind"], kill["kind"]) == ("alarm", "kill") and alarm["seconds_to_kill"] > 0
+    for notice in (alarm, kill):
+        assert (notice["workload"], notice["cause"]) == ("puppet", "main_growth")
+        assert notice["fix"] and notice["fix"] in notice["text"]
+
+
+def test_a_job_that_is_killed_again_and_again_is_folded(own_cgroup, tmp_path):
+    """The URL is changed by SIGHUP, too."""
+    (tmp_path / "url").write_text("http://127.0.0.1:1/gone")
+    flags = ["--notify-file", tmp_path / "url", "--notify-format=json"]
+    with (
+        chat_server() as chat,
+        own_cgroup.child(50 * MIB) as cgroup,
+        Agent(tmp_path, *flags) as agent,
+    ):
+        (tmp_path / "url").write_text(chat.url)
+        agent.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "were read again" in agent.log(), "the reload")
+        for count in range(1, 11):
+            puppet = Puppet(cgroup, "pause alloc 100")
+            agent.process_of(puppet.paused())
+            puppet.resume()
+            eventually(lambda count=count: len(agent.kills(cgroup)) == count, "the kill")
+    kills = [n for n in chat.notices if n["kind"] == "kill" and n["workload"] == "puppet"]
+    assert [(n["repeats"], n["user"]) for n in kills] == [(0, "root"), (1, "root"), (9, "root")]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import ssl
 import threading
 from types import SimpleNamespace
 
@@ -10,9 +11,12 @@ SECRET = "T0KEN-s3cret"
 
 
 @contextlib.contextmanager
-def chat_server(*statuses):
-    """Answers with `statuses`, and then with 200. Yields `url`, and the accepted `texts`."""
-    chat = SimpleNamespace(texts=[], requests=0)
+def chat_server(*statuses, tls=None):
+    """Answers with `statuses`, and then with 200. `tls` is a certificate and its key.
+
+    Yields `url`, and what was accepted: `texts` in Slack's format, and `notices` in plain JSON.
+    """
+    chat = SimpleNamespace(texts=[], notices=[], requests=0)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
@@ -20,7 +24,8 @@ def chat_server(*statuses):
             status = statuses[chat.requests] if chat.requests < len(statuses) else 200
             chat.requests += 1
             if status == 200 and self.path.endswith(SECRET):
-                chat.texts += body["text"].splitlines()
+                chat.texts += body.get("text", "").splitlines()
+                chat.notices += body.get("notices", [])
             self.send_response(status)
             self.send_header("Retry-After", "1")
             self.end_headers()
@@ -29,8 +34,12 @@ def chat_server(*statuses):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        chat.url = f"http://127.0.0.1:{server.server_port}/hooks/{SECRET}"
+        chat.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/hooks/{SECRET}"
         try:
             yield chat
         finally:

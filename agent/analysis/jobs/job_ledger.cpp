@@ -46,6 +46,10 @@ bool goes_on(const Job& job, const JobView& now) {
   });
 }
 
+Share share_of_record(const JobRecord& record) {
+  return share_of(record.workload, record.uid);
+}
+
 JobRecord record_of(const Job& job) {
   const JobSummary summary = judge_job(job.facts());
   return static_cast<const JobRecord&>(summary);
@@ -57,8 +61,7 @@ JobLedger::JobLedger(SavedJobs saved, size_t most_finished)
     : most_finished_(most_finished),
       finished_(std::move(saved.finished)),
       restored_(std::move(saved.running)) {
-  if (finished_.size() > most_finished_)
-    finished_.erase(finished_.begin(), finished_.end() - static_cast<int64_t>(most_finished_));
+  trim_fairly(finished_, most_finished_, share_of_record);
 }
 
 std::vector<JobRecord> JobLedger::running() const {
@@ -72,7 +75,6 @@ void JobLedger::list_as_finished(const JobRecord& record) {
     return old.began_unix_ns == record.began_unix_ns &&
            job_of(old.workload) == job_of(record.workload);
   });
-  if (finished_.size() == most_finished_) finished_.erase(finished_.begin());
   finished_.push_back(record);
   ++changes_;
 }
@@ -142,6 +144,7 @@ void JobLedger::add(const Snapshot& snapshot, const JobView& everyone, Inspectio
     if (is_new) join_earlier_part(entry->second);
   }
   for (const JobRecord& record : std::exchange(restored_, {})) list_as_finished(record);
+  trim_fairly(finished_, most_finished_, share_of_record);
 }
 
 }  // namespace oomcast

@@ -36,7 +36,7 @@ int worth_of(const Diagnosis& diagnosis) {
 
 // The last message is kept for the end of the alarm or for thrashing, and the one before it for
 // advice that is better than a guess.
-News NewsJudge::during_alarm(const Told& told, const DomainState& domain, double now,
+News NewsJudge::during_alarm(const NewsTold& told, const DomainState& domain, double now,
                              bool spreads) {
   const Diagnosis& diagnosis = domain.diagnosis;
   const int left = kMostMessages - told.messages;
@@ -71,11 +71,11 @@ void NewsJudge::note_rescue() {
 NewsJudge::Bulletin NewsJudge::judge(const DomainState& domain, double now) {
   const Forecast& forecast = domain.forecast;
   std::set<Workload> at_risk = domain.is_in_trouble() ? concerned_by(domain) : std::set<Workload>();
-  if (forecast.alarm && (!told_ || (told_->ended && !told_->rescued))) told_ = Told();
+  if (forecast.alarm && (!told_ || (told_->ended && !told_->rescued))) told_ = NewsTold();
   if (!told_) return {News::none, {at_risk.begin(), at_risk.end()}};
 
   // Whoever has been warned stays concerned, so that a change of victim is no all-clear.
-  Told& told = *told_;
+  NewsTold& told = *told_;
   const size_t warned = told.at_risk.size();
   if (forecast.alarm) told.at_risk.merge(at_risk);
   at_risk.insert(told.at_risk.begin(), told.at_risk.end());

@@ -131,6 +131,16 @@ Flag token_file_flag(std::string& token, std::string help) {
   return secret_file_flag("--token-file", take, std::move(help));
 }
 
+Flag pem_flag(std::string name, std::string& pem, std::string help) {
+  const auto take = [&pem](const std::string& text) -> Result<> {
+    if (!has_substring(text, "-----BEGIN "))
+      return fail("it is not PEM", "convert it with openssl");
+    pem = text + "\n";
+    return {};
+  };
+  return secret_file_flag(std::move(name), take, std::move(help));
+}
+
 Flag regex_flag(std::string name, std::optional<std::regex>& value, std::string help) {
   const auto take = [&value](const std::string& text) -> Result<> {
     try {

@@ -54,6 +54,8 @@ Flag secret_file_flag(std::string name, std::function<Result<>(const std::string
                       std::string help);
 // The same, for a bearer token.
 Flag token_file_flag(std::string& token, std::string help);
+// The same, for certificates or a key.
+Flag pem_flag(std::string name, std::string& pem, std::string help);
 
 Flag regex_flag(std::string name, std::optional<std::regex>& value, std::string help);
 

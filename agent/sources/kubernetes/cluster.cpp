@@ -105,6 +105,7 @@ Result<std::unique_ptr<Cluster>> Cluster::start(KubernetesOptions options) {
 
 Cluster::Cluster(KubernetesOptions options)
     : options_(std::move(options)),
+      pods_(options_.pod_labels),
       watcher_([this] { watch_pods(); }),
       poster_([this] { post_events(); }) {}
 
@@ -125,8 +126,9 @@ void Cluster::name_containers(Snapshot& snapshot) const {
     if (!pod) continue;
     snapshot.containers[cgroup] = pod->names;
     priorities[cgroup] = pod->priority;
-    if (!pod->owner.empty())
-      snapshot.pod_owners[pod->names.name_space + "/" + pod->names.pod] = pod->owner;
+    const std::string name = pod->names.name_space + "/" + pod->names.pod;
+    if (!pod->owner.empty()) snapshot.pod_owners[name] = pod->owner;
+    if (!options_.pod_labels.empty()) snapshot.pod_labels[name] = pod->labels;
   }
   for (auto* group : {&snapshot.processes, &snapshot.neighbours}) {
     for (ProcessSample& process : *group) process.pod_priority = priorities[process.cgroup];

@@ -21,6 +21,7 @@ struct KubernetesOptions {
   std::string api;   // empty for the address that every pod is given
   std::string credentials = "/var/run/secrets/kubernetes.io/serviceaccount";
   bool events = true;
+  std::vector<std::string> pod_labels;  // the keys of those to export
 };
 
 class Cluster {

@@ -1,5 +1,6 @@
 #include "agent/sources/kubernetes/pods.h"
 
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "agent/base/text.h"
@@ -21,6 +22,15 @@ std::string owner_of(const Json& metadata) {
   return name.empty() ? "" : printable(text_at(metadata, "/ownerReferences/0/kind") + "/" + name);
 }
 
+PodLabels labels_of(const Json& metadata, const std::vector<std::string>& keys) {
+  const Json labels = metadata.value("labels", Json::object());
+  PodLabels chosen;
+  for (const std::string& key : keys) {
+    if (labels.contains(key)) chosen[prometheus_label_name(key)] = printable(labels.value(key, ""));
+  }
+  return chosen;
+}
+
 auto containers_of(const Json& pod) {
   std::map<std::string, std::pair<std::string, std::string>> names;
   const Json status = pod.value("status", Json::object());
@@ -39,6 +49,17 @@ auto containers_of(const Json& pod) {
 
 }  // namespace
 
+std::string prometheus_label_name(std::string_view key) {
+  std::string name = "label_";
+  for (const char c : key) {
+    const auto is = [](int (*test)(int), char one) { return test(static_cast<uint8_t>(one)) != 0; };
+    if (is(std::isupper, c) && (is(std::islower, name.back()) || is(std::isdigit, name.back())))
+      name += '_';
+    name += is(std::isalnum, c) ? c : '_';
+  }
+  return lower_case(name);
+}
+
 Result<> Pods::apply(std::string_view line, double now) {
   try {
     const Json event = Json::parse(line);
@@ -52,7 +73,8 @@ Result<> Pods::apply(std::string_view line, double now) {
                       printable(metadata.at("name").get<std::string>())},
             .containers = containers_of(object),
             .priority = object.value(Json::json_pointer("/spec/priority"), 0),
-            .owner = owner_of(metadata)};
+            .owner = owner_of(metadata),
+            .labels = labels_of(metadata, label_keys_)};
     if (type == "DELETED") pod.deleted_at = now;
     // The API server holds only a mirror of a static pod, under another uid than the kubelet's.
     const std::string mirrored = text_at(metadata, "/annotations/kubernetes.io~1config.mirror");
@@ -85,7 +107,8 @@ std::optional<PodContainer> Pods::find(const CgroupIds& ids) const {
   PodContainer found{.uid = pod->second.uid,
                      .names = pod->second.names,
                      .priority = pod->second.priority,
-                     .owner = pod->second.owner};
+                     .owner = pod->second.owner,
+                     .labels = pod->second.labels};
   const auto& containers = pod->second.containers;
   if (const auto name = containers.find(ids.container_id); name != containers.end()) {
     std::tie(found.names.container, found.list) = name->second;

@@ -18,11 +18,18 @@ struct PodContainer {
   std::string list;  // of the pod's spec, which has that container: "containers", "initContainers"
   int32_t priority = 0;
   std::string owner;  // "Job/bert"; empty if it has none
+  PodLabels labels;
 };
+
+// "label_app_kubernetes_io_part_of" for "app.kubernetes.io/partOf", as in kube-state-metrics.
+std::string prometheus_label_name(std::string_view key);
 
 // Safe to use from several threads. Times are seconds on any steady clock.
 class Pods {
  public:
+  // `label_keys` are those of the labels to keep.
+  explicit Pods(std::vector<std::string> label_keys = {}) : label_keys_(std::move(label_keys)) {}
+
   // Takes one line of a watch stream.
   Result<> apply(std::string_view line, double now);
 
@@ -39,11 +46,13 @@ class Pods {
         containers;  // names and lists, by id
     int32_t priority = 0;
     std::string owner;
+    PodLabels labels;
     std::optional<double> deleted_at;
   };
 
   void drop_expired(double now);
 
+  const std::vector<std::string> label_keys_;
   mutable std::mutex mutex_;
   std::map<std::string, Pod> pods_;  // by the uid in their cgroup's name
 };
