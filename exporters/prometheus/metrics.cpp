@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "agent/base/units.h"
@@ -225,7 +226,6 @@ bool has_series(const ProcessState& process, ProcessSeries which) {
 // Series that are in or out as a whole.
 struct Group {
   Share share;
-  int rank = 0;  // under the cap, a job's groups are taken in the order of this
   std::function<void()> add;
 };
 
@@ -236,15 +236,17 @@ Share share_of_domain(const DomainState& domain, const NodeState& state) {
                   found != state.workloads.end() ? found->second.uid : std::nullopt);
 }
 
-// An alert needs both a domain and its workload, so what is in trouble comes first.
+// What is in trouble or has been killed comes first, since alerts need it.
 void add_jobs(SeriesSet& set, const NodeState& state, size_t max_series) {
   const auto soonest = soonest_kills(state);
   std::set<Workload> alarmed;
-  std::vector<Group> groups;
+  std::vector<Group> troubled;
+  std::vector<Group> calm;
   for (const DomainState& domain : state.domains) {
     if (domain.forecast.alarm) alarmed.insert(domain.at_risk.begin(), domain.at_risk.end());
-    groups.push_back({share_of_domain(domain, state), domain.is_in_trouble() ? 0 : 2,
-                      [&] { add_domain(set, domain); }});
+    (domain.is_in_trouble() ? troubled : calm).push_back({share_of_domain(domain, state), [&] {
+                                                            add_domain(set, domain);
+                                                          }});
   }
   for (const auto& entry : state.workloads) {
     const auto add = [&] {
@@ -258,13 +260,15 @@ void add_jobs(SeriesSet& set, const NodeState& state, size_t max_series) {
                 labels_of(workload), kill->second);
       }
     };
-    const bool in_trouble = soonest.contains(entry.first) || alarmed.contains(entry.first);
-    groups.push_back({share_of(entry.first, entry.second.uid), in_trouble ? 0 : 1, add});
+    const bool in_trouble = soonest.contains(entry.first) || alarmed.contains(entry.first) ||
+                            entry.second.oom_kills > 0;
+    (in_trouble ? troubled : calm).push_back({share_of(entry.first, entry.second.uid), add});
   }
-  std::ranges::stable_sort(groups, {}, &Group::rank);
-  for (const size_t index : fair_order(groups, &Group::share)) {
-    groups[index].add();
-    set.commit(max_series);
+  for (const auto* groups : {&troubled, &calm}) {
+    for (const size_t index : fair_order(*groups, &Group::share)) {
+      (*groups)[index].add();
+      set.commit(max_series);
+    }
   }
 }
 

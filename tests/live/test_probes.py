@@ -7,7 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from harness import EXACT_COW, MIB, PAGE, PUPPET, TIMEOUT, Agent, Puppet, eventually
+from harness import (
+    AS_NOBODY,
+    EXACT_COW,
+    MIB,
+    PAGE,
+    PUPPET,
+    TIMEOUT,
+    Agent,
+    Puppet,
+    eventually,
+    open_folder,
+)
 
 SIZE = 64 * MIB
 
@@ -209,5 +220,27 @@ def test_processes_past_the_cap_are_counted_and_watched_once_there_is_room(cgrou
         child = max(watched)
         subprocess.run([*inside, "sh", "-c", f"kill -USR1 {child}"], check=True)
         eventually(lambda: agent.pids_in(cgroup) == pids - {child}, "the waiting process")
+        os.kill(int(inner), signal.SIGTERM)
+        assert agent.process.wait(TIMEOUT) == 0
+
+
+def test_one_users_processes_cannot_fill_the_cap_for_another(cgroup, tmp_path):
+    isolated = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child=TERM"]
+    with (
+        Agent(tmp_path, "--max-processes=2", prefix=isolated) as agent,
+        open_folder(PUPPET) as folder,
+    ):
+        outer = agent.process.pid
+        (inner,) = Path(f"/proc/{outer}/task/{outer}/children").read_text().split()
+
+        def start(*command):
+            inside = ["nsenter", f"--target={inner}", "--pid", "--mount", *cgroup.wrap(command)]
+            return int(subprocess.Popen(inside, stdout=subprocess.PIPE).stdout.readline())
+
+        early = [start(PUPPET, "pause") for _ in range(3)]
+        assert agent.pids_in(cgroup) == set(early[:2])
+        late = start(*AS_NOBODY, folder / "puppet", "pause")
+        assert agent.pids_in(cgroup) == {early[0], late}
+        assert agent.metric("processes_over_cap") == 2
         os.kill(int(inner), signal.SIGTERM)
         assert agent.process.wait(TIMEOUT) == 0

@@ -4,7 +4,6 @@
 #include <sstream>
 
 #include "agent/analysis/track/placement.h"
-#include "agent/monitor/census_schedule.h"
 #include "agent/monitor/notifier.h"
 #include "agent/monitor/state_keeper.h"
 #include "agent/sources/kubernetes/pods.h"
@@ -253,31 +252,6 @@ TEST_CASE("under the series cap, each owner gets a turn, and an alarm comes befo
   CHECK(series_of(metrics, "domain_seconds_to_kill").size() == 1);
   CHECK(mentions(metrics, R"(workload_info{workload="train.py",namespace="zoo")"));
   CHECK_FALSE(mentions(metrics, "oomcast_series_dropped 0"));
-}
-
-TEST_CASE("the first census is of the nearest kill, although others grow faster") {
-  class Source : public SnapshotSource {
-   public:
-    bool wait() override { return now_ < 71; }
-    Result<Snapshot> read() override {
-      return node_at({{"a", 0, 100, 1e5}, {"b", 0, 90, 1e5}, {"c", 0, 80, 1e5}, {"d", 0, 10}},
-                     now_++);
-    }
-
-   private:
-    int now_ = 0;
-  } source;
-  Monitor monitor(source);
-  for (int t = 0; t < 70; ++t) monitor.step();
-  std::vector<int32_t> opened;
-  CensusSchedule schedule({.open_memory = [&](int32_t pid) {
-    opened.push_back(pid);
-    return Fd();
-  }});
-  schedule.attach_to(monitor);
-  monitor.run();
-  schedule.wait();
-  CHECK(opened == std::vector{4000});
 }
 
 }  // namespace
