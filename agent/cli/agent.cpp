@@ -46,7 +46,8 @@ struct AgentOptions {
   size_t max_jobs = 2000;
   ServerSecrets secrets;
   Webhook webhook;
-  SecretFiles secret_files;  // which set `secrets` and `webhook`
+  SecretFiles secret_files;              // which set `secrets` and `webhook`
+  std::filesystem::path own_token_file;  // empty with --token-file
   log::Level log_level = log::Level::info;
   bool log_in_json = false;
   SamplerOptions sampler{.all_jobs = true};
@@ -129,11 +130,37 @@ std::string user_name(uint32_t uid) {
   return entry->second;
 }
 
-Result<> settle_token(AccessPolicy& access, const StateDir& dir) {
+Result<> settle_token(AgentOptions& options, const StateDir& dir) {
+  AccessPolicy& access = options.secrets.access;
   access.token_place = "the file that its --token-file names (in Kubernetes, the chart's Secret)";
   if (access.open_to_all || !access.token.empty()) return {};
   access.token_place = std::filesystem::absolute(dir.token_path());
+  options.own_token_file = dir.token_path();
   return dir.token().map([&](const std::string& token) { access.token = token; });
+}
+
+Result<> reload_secrets(AgentOptions& options, HttpServer& server,
+                        std::optional<Notifier>& notifier) {
+  // The agent's own token is in no file if the disk was full at its start.
+  if (const std::string stored = read_or_empty(options.own_token_file); !trim(stored).empty())
+    options.secrets.access.token = trim(stored);
+  return options.secret_files.read_again()
+      .and_then([&] { return server.serve_with(options.secrets); })
+      .map([&] {
+        if (notifier) notifier->set_url(options.webhook.url);
+      });
+}
+
+// Adds to `folders` any in which the recorder will make files.
+Result<> open_recording(const AgentOptions& options, Monitor& monitor,
+                        std::vector<std::filesystem::path>& folders) {
+  if (options.record.empty()) return {};
+  auto recorder = Recorder::open(options.record, static_cast<uint64_t>(options.record_limit));
+  if (!recorder) return tl::unexpected(recorder.error());
+  if (options.record_limit > 0) folders.push_back(recorder->path().parent_path());
+  for (const auto& file : recorder->files()) make_private(file);
+  monitor.record_to(std::move(*recorder));
+  return {};
 }
 
 Result<> check_flag_pairs(const AgentOptions& options) {
@@ -168,17 +195,10 @@ Result<> run_agent(AgentOptions& options) {
   make_new_files_private();
   const auto dir = StateDir::open(options.state_dir);
   if (!dir) return tl::unexpected(dir.error());
-  const bool keeps_own_token = options.secrets.access.token.empty();
-  if (auto settled = settle_token(options.secrets.access, *dir); !settled) return settled;
+  if (auto settled = settle_token(options, *dir); !settled) return settled;
   Monitor monitor(source);
   std::vector<std::filesystem::path> folders{options.state_dir};  // in which files are made
-  if (!options.record.empty()) {
-    auto recorder = Recorder::open(options.record, static_cast<uint64_t>(options.record_limit));
-    if (!recorder) return tl::unexpected(recorder.error());
-    if (options.record_limit > 0) folders.push_back(recorder->path().parent_path());
-    for (const auto& file : recorder->files()) make_private(file);
-    monitor.record_to(std::move(*recorder));
-  }
+  if (auto opened = open_recording(options, monitor, folders); !opened) return opened;
 
   // Capabilities belong to a thread, so no thread may start before this call.
   harden(source.sampler().source(), folders, options.stacks);
@@ -230,16 +250,8 @@ Result<> run_agent(AgentOptions& options) {
   if (auto served = server.serve_with(options.secrets); !served) return served;
   log::info(fmt::format("oomcast " OOMCAST_VERSION " is listening on {}://{}",
                         options.secrets.key.empty() ? "http" : "https", listener->address));
-  reloader.emplace([&] {  // from here on, only this uses the secrets in `options`
-    if (keeps_own_token) {
-      const auto stored = read_or_empty(dir->token_path());
-      if (!trim(stored).empty()) options.secrets.access.token = trim(stored);
-    }
-    return options.secret_files.read_again().and_then([&] {
-      if (notifier) notifier->set_url(options.webhook.url);
-      return server.serve_with(options.secrets);
-    });
-  });
+  // From here on, only its thread uses the secrets in `options`.
+  reloader.emplace([&] { return reload_secrets(options, server, notifier); });
   monitor.run();
   monitor.step();  // reports a kill that came since the last sample
   keeper.finish(monitor.analyzer());
