@@ -33,6 +33,14 @@ Examples:
   sudo oomcast agent --match '^(java|julia)'
   sudo oomcast agent --config /etc/oomcast.toml --interval 5s)";
 
+// The number itself, where the node has no such user. Each is looked up once.
+std::string user_name(uint32_t uid) {
+  static std::map<uint32_t, std::string> names;
+  const auto [entry, is_new] = names.try_emplace(uid, std::to_string(uid));
+  if (const passwd* user = is_new ? getpwuid(uid) : nullptr) entry->second = user->pw_name;
+  return entry->second;
+}
+
 struct AgentOptions {
   std::string listen = "127.0.0.1:9787";
   std::chrono::nanoseconds interval = std::chrono::seconds(1);
@@ -50,7 +58,7 @@ struct AgentOptions {
   std::filesystem::path own_token_file;  // empty with --token-file
   log::Level log_level = log::Level::info;
   bool log_in_json = false;
-  SamplerOptions sampler{.all_jobs = true};
+  SamplerOptions sampler{.watch = {.user_name = user_name}, .all_jobs = true};
   KubernetesOptions kubernetes;
   std::chrono::nanoseconds event_horizon = std::chrono::hours(24);
 };
@@ -122,14 +130,6 @@ Monitor::Sink webhook_sink(Notifier& notifier, const std::string& node) {
              const NodeState& state) mutable { notifier.send(planner.plan(state)); };
 }
 
-// The number itself, where the node has no such user. Each is looked up once.
-std::string user_name(uint32_t uid) {
-  static std::map<uint32_t, std::string> names;
-  const auto [entry, is_new] = names.try_emplace(uid, std::to_string(uid));
-  if (const passwd* user = is_new ? getpwuid(uid) : nullptr) entry->second = user->pw_name;
-  return entry->second;
-}
-
 Result<> settle_token(AgentOptions& options, const StateDir& dir) {
   AccessPolicy& access = options.secrets.access;
   access.token_place = "the file that its --token-file names (in Kubernetes, the chart's Secret)";
@@ -175,18 +175,21 @@ Result<> check_flag_pairs(const AgentOptions& options) {
   return {};
 }
 
-// Runs until SIGTERM or SIGINT.
-Result<> run_agent(AgentOptions& options) {
+Result<> prepare_process(AgentOptions& options) {
   log::set_level(options.log_level);
   if (options.log_in_json) log::write_json();
-  if (auto read = notify_url_from_environment(options.webhook.url); !read) return read;
-  if (auto checked = check_flag_pairs(options); !checked) return checked;
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
   Reloader::hold_signal();
+  return notify_url_from_environment(options.webhook.url).and_then([&] {
+    return check_flag_pairs(options);
+  });
+}
+
+// Runs until SIGTERM or SIGINT.
+Result<> run_agent(AgentOptions& options) {
+  if (auto prepared = prepare_process(options); !prepared) return prepared;
   const Fd signals = catch_stop_signals();
-  SamplerOptions sampling = options.sampler;
-  sampling.watch.user_name = user_name;
-  auto sampler = Sampler::open(std::move(sampling));
+  auto sampler = Sampler::open(options.sampler);
   if (!sampler) return tl::unexpected(sampler.error());
   LiveSource source(std::move(*sampler), options.interval);
   source.stop_on(signals.get());

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "agent/base/system.h"
 #include "agent/base/units.h"
@@ -113,16 +114,22 @@ void CensusSchedule::add_to(Snapshot& snapshot) {
 }
 
 // A job whose holder stays hidden, or that is killed again and again, must not keep others waiting.
-CensusNeed CensusSchedule::need_of(const ProcessState& process, const NodeState& state) const {
+CensusNeed CensusSchedule::need_of(const ProcessState& process, double rate,
+                                   const NodeState& state) const {
   using enum CensusNeed::Level;
+  const auto job = state.workloads.find(process.identity.workload);
+  CensusNeed need{.seconds = INFINITY,
+                  .rate = rate,
+                  .repeats = job != state.workloads.end() && job->second.kills_in_a_row > 1};
   const auto tries = tries_.find(process.sample.key);
-  const bool has_had_turn = tries != tries_.end() && tries->second >= kMostTries;
-  CensusNeed need;
+  const bool has_had_turn = need.repeats || (tries != tries_.end() && tries->second >= kMostTries);
   for (const DomainState& domain : state.domains) {
-    if (!stands_for_culprit(process.identity, domain) || !lacks_holder(domain)) continue;
-    const CensusNeed here{has_had_turn || domain.in_a_row > 2 ? foreseen : wanted,
-                          domain.forecast.kill->seconds};
-    if (std::pair(here.level, here.weight()) > std::pair(need.level, need.weight())) need = here;
+    if (!lacks_holder(domain)) {
+      need.is_explained |= domain.diagnosis.holders[0].process.pid == process.sample.key.pid;
+    } else if (stands_for_culprit(process.identity, domain)) {
+      need.level = has_had_turn ? foreseen : wanted;
+      need.seconds = std::min(need.seconds, domain.forecast.kill->seconds);
+    }
   }
   return need;
 }
@@ -130,16 +137,22 @@ CensusNeed CensusSchedule::need_of(const ProcessState& process, const NodeState&
 // Processes of one job and role run the same code, so one stands for all, unless another grows much
 // faster. Among jobs, the nearest kill with no known holder comes first.
 void CensusSchedule::follow(const ProcessState& process, const CensusNeed& need) {
+  // It has yielded its place. The first census of a new series would forget its holder.
+  if (need.is_explained) return;
   auto rival = std::ranges::find_if(followed_, [&](const auto& entry) {
     return is_alike(entry.second.identity, process.identity);
   });
   if (rival != followed_.end() && need.rate < 2 * rival->second.need.rate) return;
   if (rival == followed_.end() && followed_.size() == kMostFollowed) {
     const auto rank = [](const auto& entry) {
-      return std::pair(entry.second.need.level, entry.second.need.weight());
+      const CensusNeed& its = entry.second.need;
+      return its.is_explained ? std::pair(CensusNeed::Level::grows, 0.0)
+                              : std::pair(its.level, its.weight());
     };
     rival = std::ranges::min_element(followed_, {}, rank);
-    if (std::pair(need.level, need.weight() / 2) < rank(*rival)) return;
+    if (std::pair(need.level, need.weight() / 2) < rank(*rival) ||
+        (need.repeats && !rival->second.need.is_explained))
+      return;
   }
   if (rival != followed_.end()) followed_.erase(rival);
   followed_[process.sample.key] = {
@@ -192,18 +205,13 @@ void CensusSchedule::consider(const NodeState& state) {
     // The rate decays slowly, so that growth in steps keeps its process followed between them.
     if (known != followed_.end()) {
       const double rate = std::max(suspicion.rate, 0.9 * known->second.need.rate);
-      known->second.need = need_of(process, state);
-      known->second.need.rate = rate;
+      known->second.need = need_of(process, rate, state);
     }
     if (suspicion.rate * to_seconds(now_ns_ - key.start_ns) < 2 * kLeastGrowth ||
         unreadable_.contains(key) || !options_.wanted(process) ||
         (!options_.at_once && is_starting(process.sample, state)))
       continue;
-    if (known == followed_.end()) {
-      CensusNeed need = need_of(process, state);
-      need.rate = suspicion.rate;
-      follow(process, need);
-    }
+    if (known == followed_.end()) follow(process, need_of(process, suspicion.rate, state));
     growing[key] = {&process.sample, suspicion};
   }
 

@@ -27,8 +27,10 @@ struct CensusNeed {
   // Above `grows`, it stands for the culprit of a foreseen kill whose holder is not known. With
   // `foreseen`, its job has had a turn.
   enum class Level : uint8_t { grows, foreseen, wanted } level = Level::grows;
-  double seconds = 0;  // to that kill
-  double rate = 0;     // of its growth, in bytes a second
+  double seconds = 0;         // to that kill
+  double rate = 0;            // of its growth, in bytes a second
+  bool is_explained = false;  // its holder is known
+  bool repeats = false;       // its job is killed again and again
 
   [[nodiscard]] double weight() const {
     return level == Level::grows ? rate : 1 / std::max(seconds, 1.0);
@@ -66,7 +68,8 @@ class CensusSchedule {
   void add_to(Snapshot& snapshot);
   void consider(const NodeState& state);
   void follow(const ProcessState& process, const CensusNeed& need);
-  [[nodiscard]] CensusNeed need_of(const ProcessState& process, const NodeState& state) const;
+  [[nodiscard]] CensusNeed need_of(const ProcessState& process, double rate,
+                                   const NodeState& state) const;
   [[nodiscard]] int64_t allowed_bytes(const NodeState& state) const;
   void start(const ProcessSample& process, int64_t allowed);
 

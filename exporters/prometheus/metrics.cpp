@@ -244,9 +244,6 @@ void add_jobs(SeriesSet& set, const NodeState& state, size_t max_series) {
   std::vector<Group> calm;
   for (const DomainState& domain : state.domains) {
     if (domain.forecast.alarm) alarmed.insert(domain.at_risk.begin(), domain.at_risk.end());
-    (domain.is_in_trouble() ? troubled : calm).push_back({share_of_domain(domain, state), [&] {
-                                                            add_domain(set, domain);
-                                                          }});
   }
   for (const auto& entry : state.workloads) {
     const auto add = [&] {
@@ -263,6 +260,11 @@ void add_jobs(SeriesSet& set, const NodeState& state, size_t max_series) {
     const bool in_trouble = soonest.contains(entry.first) || alarmed.contains(entry.first) ||
                             entry.second.oom_kills > 0;
     (in_trouble ? troubled : calm).push_back({share_of(entry.first, entry.second.uid), add});
+  }
+  for (const DomainState& domain : state.domains) {
+    (domain.is_in_trouble() ? troubled : calm).push_back({share_of_domain(domain, state), [&] {
+                                                            add_domain(set, domain);
+                                                          }});
   }
   for (const auto* groups : {&troubled, &calm}) {
     for (const size_t index : fair_order(*groups, &Group::share)) {

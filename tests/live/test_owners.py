@@ -32,7 +32,15 @@ def test_the_nearest_kill_gets_its_holder_beside_faster_leaks(own_cgroup, tmp_pa
         for _ in range(3):
             leak(12, 2000)
         cgroup = leak(5, 80, *AS_NOBODY)
-        (kill,) = eventually(lambda: agent.kills(cgroup), "the kill")
+        holders = []
+
+        def killed():
+            if (domain := agent.domain_of(cgroup)) and domain["forecast"]["alarm"]:
+                holders.append(bool(domain["diagnosis"]["holders"]))
+            return agent.kills(cgroup)
+
+        (kill,) = eventually(killed, "the kill")
+        assert holders and holders == sorted(holders), "a holder that was known was forgotten"
         workload = kill["victim"]["workload"]
         agent.fresh()
         assert agent.metric("workload_info", workload=workload, user="nobody") == 1

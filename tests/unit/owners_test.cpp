@@ -147,6 +147,19 @@ TEST_CASE("a job's limit is its owner's, and one above jobs is the node's, even 
   CHECK(series_of(restarted, "workload_info") == series_of(metrics, "workload_info"));
 }
 
+TEST_CASE("a Slurm job's limit is its user's at the level above its steps, and Slurm's is not") {
+  for (const auto& [level, is_users] :
+       std::map<std::string, bool>{{"/slurm/uid_7/job_1", true},
+                                   {"/system.slice/slurmstepd.scope/sEKNKTV3WPV500", true},
+                                   {"/slurm", false}}) {
+    Snapshot snapshot = node_at({{"", 7}}, 0);
+    snapshot.domains[0].cgroup = level;
+    snapshot.processes[0].cgroup = level + (is_users ? "" : "/uid_7/job_1") + "/step_0/user/task_0";
+    snapshot.cgroup_ids = cgroup_ids_in(snapshot);
+    CHECK(Analyzer().add(snapshot).domains[0].owner.has_value() == is_users);
+  }
+}
+
 TEST_CASE("advice comes with the alarm, is one series throughout, and stays after the kill") {
   Analyzer analyzer;
   std::set<std::string> seen;

@@ -43,11 +43,15 @@ void update_owner(Owner& owner, const Workload& workload, const ProcessSample& p
   }
 }
 
-// Such as `kubepods`, whichever pods happen to be in it.
+// Such as `kubepods`, whichever pods happen to be in it. A Slurm job's own level may have no
+// number, and then shows only in the steps below it.
 bool is_above_jobs(const std::string& cgroup, const CgroupIdTable& ids) {
-  const auto is_of_job = [](const CgroupIds& of) { return !of.pod_uid.empty() || of.in_slurm_job; };
+  const auto is_of_job = [](const CgroupIds& of) {
+    return !of.pod_uid.empty() || !of.hpc_job.empty() || of.in_slurm_job;
+  };
   return !is_of_job(ids.of(cgroup)) && std::ranges::any_of(ids.by_path, [&](const auto& entry) {
-    return is_of_job(entry.second) && is_within(entry.first, cgroup);
+    return is_of_job(entry.second) && is_within(entry.first, cgroup) &&
+           !entry.first.starts_with(cgroup + "/step_");
   });
 }
 
