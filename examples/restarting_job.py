@@ -22,7 +22,7 @@ TRY_AGAIN = 75
 def on_any_rank(value: bool) -> bool:
     if not dist.is_initialized():
         return value
-    flag = torch.tensor(int(value))
+    flag = torch.tensor(int(value), device="cuda" if dist.get_backend() == "nccl" else "cpu")
     dist.all_reduce(flag, op=dist.ReduceOp.MAX)
     return bool(flag)
 

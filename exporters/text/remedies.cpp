@@ -87,7 +87,8 @@ std::string shared_memory_sentence(const Remedy& remedy) {
     return fmt::format(
         "Keep fewer pinned tensors, or reuse a few buffers: PyTorch rounds each up to a power of "
         "two, and keeps those that are freed.{}",
-        remedy.uses.loader ? " If they are batches, set pin_memory=False." : "");
+        remedy.uses.loader ? " If they are batches that you do not keep, set pin_memory=False."
+                           : "");
   }
   return fmt::format(
       "A full /dev/shm ends in a bus error or an exception, not an OOM kill. If the job needs this "
