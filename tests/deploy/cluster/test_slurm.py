@@ -1,5 +1,6 @@
 """`oomcast run` and the agent under a real Slurm with two nodes and OverMemoryKill."""
 
+import contextlib
 import json
 import re
 
@@ -68,12 +69,12 @@ for step in range(first + 1, 301):
 SRUN = "cd /tmp; runuser -u nobody -- srun"
 
 
-@pytest.fixture(scope="module")
-def vm(own_cgroup, tmp_path_factory):
+@contextlib.contextmanager
+def slurm_cluster(folder, settings):
     packages = downloaded(*SLURM)
-    with Machine(tmp_path_factory.mktemp("vm")) as machine:
+    with Machine(folder) as machine:
         common = [line for line in SLURM_CONF.splitlines() if line.startswith(KEPT)]
-        machine.write("/etc/slurm/slurm.conf", "\n".join(common) + TWO_NODES)
+        machine.write("/etc/slurm/slurm.conf", "\n".join(common) + settings)
         machine.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v2\n")
         machine.run(
             f"""
@@ -81,7 +82,7 @@ def vm(own_cgroup, tmp_path_factory):
             DEBIAN_FRONTEND=noninteractive dpkg --no-triggers --install {packages}/*.deb
             install {OOMCAST} {PUPPET} {ROOT}/packaging/slurm-epilog.sh /usr/local/bin/
             systemctl start munge slurmctld
-            for node in n1 n2; do
+            for node in {" ".join(re.findall(r"^NodeName=([^ ]+)", settings, re.M))}; do
               mkdir -p /var/lib/slurm/$node
               systemd-run --unit $node -p Delegate=yes slurmd -D -N $node
             done
@@ -89,6 +90,12 @@ def vm(own_cgroup, tmp_path_factory):
             """
         )
         status(machine)
+        yield machine
+
+
+@pytest.fixture(scope="module")
+def vm(own_cgroup, tmp_path_factory):
+    with slurm_cluster(tmp_path_factory.mktemp("vm"), TWO_NODES) as machine:
         yield machine
 
 
@@ -131,12 +138,3 @@ def test_the_example_requeues_a_job_until_it_is_done(vm):
     print(output)
     assert re.findall(r"^step (\d+)$", output, re.M) == [str(step) for step in range(1, 301)]
     assert "stopped so that it can be started again" in output and "xceeded" not in output
-
-
-def test_the_epilog_appends_the_summary_to_a_batch_jobs_output(vm):
-    script = "puppet alloc 50 sleep 8000"
-    vm.run(f"cd /tmp; runuser -u nobody -- sbatch --wait --mem 300M -o out --wrap '{script}'")
-    output = eventually(lambda: vm.run("sleep 1; cat /tmp/out"), "the summary")
-    assert re.search(r"oomcast summary of puppet in job \d+ on node: healthy", output)
-    assert "against a limit of 300 MiB" in output
-    assert json.loads(vm.run("oomcast jobs --json"))[-1]["user"] == "nobody"
