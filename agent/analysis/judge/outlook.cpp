@@ -20,6 +20,7 @@ struct Prospect {
   DomainPoints job;
   const Projection& projection;
   const Model& model;
+  double resized_at;  // estimates from before this time were for another limit
   const DomainPoint& now = job.back();
   DomainPoints past = job.first(job.size() - 1);
   double ceiling = std::max(now.capacity - projection.bounds.reserve, 1.0);  // where the kill comes
@@ -121,6 +122,12 @@ struct Prospect {
         least);
   }
 
+  // What an estimate made at `point` would have been for the present limit, as a factor.
+  [[nodiscard]] double stretch_of(const DomainPoint& point) const {
+    if (point.t >= resized_at) return 1;
+    return (now.capacity - point.used) / std::max(point.capacity - point.used, 1.0);
+  }
+
   // How far the deadlines of the later half of the evidence lie from the present one, as the root
   // mean square of the logarithm of their ratio. A sample with no estimate counts as a factor of 2,
   // and so do all if the job has outlived a range in the later half of its life.
@@ -129,10 +136,12 @@ struct Prospect {
     double squares = 0;
     double weights = 0;
     for (const DomainPoint& point : past.empty() ? past : since(past, now.t - age / 2)) {
-      if (point.forecast && point.t + point.forecast->latest < now.t) return worst;
+      if (!point.forecast && point.t < resized_at) continue;  // that limit was too far for one
+      const double stretch = stretch_of(point);
+      if (point.forecast && point.t + stretch * point.forecast->latest < now.t) return worst;
       if (point.t < now.t - seen / 2) continue;
       const double ratio =
-          point.forecast ? point.forecast->seconds / (now.t + seconds - point.t) : 0;
+          point.forecast ? stretch * point.forecast->seconds / (now.t + seconds - point.t) : 0;
       const double error = ratio > 0 ? std::min(std::abs(std::log(ratio)), worst) : worst;
       squares += std::ldexp(error * error, point.level);
       weights += std::ldexp(1, point.level);
@@ -182,13 +191,15 @@ struct Prospect {
   }
 
   // Whether an estimate is near enough, for the growth that has been seen, to raise an alarm. One
-  // that has moved about must be so much nearer, and one that has only just appeared must wait.
+  // that has moved about must be so much nearer, and one that has only just appeared must wait,
+  // unless a new limit has brought it.
   [[nodiscard]] bool is_due(double seconds) const {
     const double few = samples_since(projection.growing_since) / kThresholds.ample_samples;
     const double near = kThresholds.alarm_reach * std::clamp(few, 1.0 / 3, 1.0) *
                         (now.t - projection.growing_since);
+    const double lately = now.t - kThresholds.steady_share * seen;
     return !projection.paused && !is_one_allocation() && seconds <= near &&
-           since(past, now.t - kThresholds.steady_share * seen).front().forecast &&
+           (resized_at > lately || since(past, lately).front().forecast) &&
            seconds * std::exp(drift(seconds) - kThresholds.least_error) <= near;
   }
 
@@ -247,7 +258,13 @@ Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
                              const Circumstances& now) {
   const Model none;
   const Model& model = projection.model ? *projection.model : none;
-  const Prospect prospect{job, projection, model};
+  const int64_t limit = now.sample.is().requested ? now.sample.limit : 0;
+  const bool resized = limit_ > 0 && limit > 0 && limit != limit_;
+  // An alarm outlasts a raised limit only if it would be raised anew.
+  const bool lingers = since_ && !(resized && limit > limit_);
+  limit_ = limit;
+  if (resized) resized_at_ = job.back().t;
+  const Prospect prospect{job, projection, model, resized_at_};
   // memory.high and a disabled OOM killer stop a job without killing it.
   const bool stopped =
       now.shielded || (now.thrashing && (now.sample.high > 0 || now.sample.kill_disabled));
@@ -270,7 +287,7 @@ Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
       safe > until_end * (until_end < kThresholds.patience * prospect.seen ? 1 : 2);
   const bool comes = left && !outlasts && (since_ || left->seconds <= until_end);
 
-  const double reach = since_ ? kThresholds.clear_reach : kThresholds.alarm_reach;
+  const double reach = lingers ? kThresholds.clear_reach : kThresholds.alarm_reach;
   const bool by_fit =
       now.thrashing ||
       (comes && (since_ || full ? left->seconds <= reach * prospect.age

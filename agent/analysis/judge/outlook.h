@@ -2,6 +2,7 @@
 // saving, stack capture and the Prometheus rules all follow this one policy.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "agent/analysis/forecast/forecast.h"
@@ -37,6 +38,8 @@ class OutlookJudge {
 
  private:
   std::optional<double> since_;
+  int64_t limit_ = 0;  // at the sample before, if it is one that can be resized
+  double resized_at_ = -INFINITY;
 };
 
 }  // namespace oomcast
