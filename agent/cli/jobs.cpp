@@ -18,7 +18,8 @@ namespace {
 constexpr const char* kJobsNotes =
     R"(Root reads every job that this node's agent has stored, whether or not the agent is
 running. Other users get their own jobs from the agent at 127.0.0.1:9787.
-PEAK is the memory that the job could not do without. SUMMED RSS is what sacct shows.
+PEAK is the memory that the job could not do without. SUMMED RSS counts a shared page in
+each process, as sacct does with jobacct_gather/linux.
 
 Examples:
   oomcast jobs

@@ -167,8 +167,9 @@ struct DomainSample {
   bool sums_rss = false;             // a page counts in every process that maps it
   int64_t dirty = 0;                 // the part of `page_cache` that waits to be written
   int64_t unitemised = 0;            // charged to a cgroup but in none of the above, as hugetlb is
-  int64_t highest_charge = 0;    // the kernel's high-water mark of a cgroup, cache included; or 0
-  int64_t huge_page_faults = 0;  // of the host, cumulative
+  int64_t highest_charge = 0;     // the kernel's high-water mark of a cgroup, cache included; or 0
+  int64_t huge_page_faults = 0;   // of the host, cumulative
+  bool kills_idle_first = false;  // `killer` ends its idle workers before those with a task
 
   [[nodiscard]] constexpr const KindOfDomain& is() const { return facts_of(kind); }
   [[nodiscard]] int64_t unreclaimable() const {

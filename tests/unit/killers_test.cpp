@@ -2,6 +2,7 @@
 
 #include "agent/analysis/track/placement.h"
 #include "agent/sources/killers/numa.h"
+#include "agent/sources/killers/slurm_limits.h"
 #include "agent/sources/killers/strikes.h"
 #include "agent/sources/killers/thresholds.h"
 #include "exporters/text/advice.h"
@@ -16,11 +17,38 @@ std::string words(std::string text) {
   return text;
 }
 
-double kubelet_threshold(const std::string& flags, std::string_view config) {
-  double most = 0;
-  for (const Amount& amount : parse_kubelet(words("kubelet " + flags), config))
-    most = std::max(most, amount.of(10'000 * kMiB));
-  return most / kMiB;
+// In MiB, on the host or on the cgroup of all pods.
+double kubelet_threshold(const std::string& flags, std::string_view config,
+                         const std::vector<std::string>& drop_ins = {}, bool of_pods = false) {
+  std::vector<DomainSample> domains{{.kind = DomainKind::host, .limit = mib(10'000)},
+                                    {.cgroup = "/kubepods.slice", .limit = mib(8000)}};
+  apply_kubelet(parse_kubelet(words("kubelet " + flags), config, drop_ins), domains);
+  return static_cast<double>(domains.at(of_pods ? 1 : 0).killer_margin) / kMiB;
+}
+
+// Of a task with 100 anonymous bytes, of which 40 are huge pages, 20 shared, 300 of cache and 8 of
+// the kernel's, of which 5 can be reclaimed.
+int64_t counted_by_slurm(const TaskAccounting& accounting) {
+  DomainSample job;
+  add_task(job,
+           must(Counters::parse(accounting.v2
+                                    ? "anon 100\nfile 320\nkernel 8\nshmem 20\nanon_thp 40\n"
+                                      "inactive_file 200\nactive_file 100\nslab_reclaimable 5\n"
+                                    : "total_cache 320\ntotal_rss 100\ntotal_shmem 20\n")),
+           accounting);
+  return job.used();
+}
+
+// A leak of `rate` MiB a second, whose limit changes at second `when`.
+std::map<int, Forecast> resized(double rate, double from, double to, int when, int until) {
+  Job job{[=](double t) { return Usage{.main = rate * t}; }};
+  Analyzer analyzer;
+  std::map<int, Forecast> forecasts;
+  for (int t = 0; t <= until; ++t) {
+    job.limit = t < when ? from : to;
+    forecasts[t] = analyzer.add(job.at(t)).domains.front().forecast;
+  }
+  return forecasts;
 }
 
 // The kills that a signal at second `t` makes, in a job whose workers leak 10 MiB a second.
@@ -90,6 +118,41 @@ TEST_CASE("a kubelet's thresholds, from flags, YAML and JSON") {
             "", "evictionHard:\n  nodefs.available: 5%\nother:\n  memory.available: 1Gi\n") == 0);
 }
 
+TEST_CASE("only the hard threshold holds for the cgroup of all pods") {
+  const auto of_pods = [](const std::string& flags, std::string_view config) {
+    return kubelet_threshold(flags, config, {}, true);
+  };
+  const std::string both =
+      "--eviction-hard=memory.available<5% --eviction-soft=memory.available<2Gi";
+  CHECK(kubelet_threshold(both, "") == 2048);
+  CHECK(of_pods(both, "") == 400);
+  CHECK(of_pods(both + " --enforce-node-allocatable=", "") == 0);
+  CHECK(of_pods(both, "enforceNodeAllocatable:\n- kube-reserved\n- pods\n") == 400);
+  CHECK(of_pods(both, R"({"enforceNodeAllocatable": ["none"], "podsPerCore": 2})") == 0);
+  CHECK(of_pods(both, "enforceNodeAllocatable: []\n") == 0);
+}
+
+TEST_CASE("a kubelet's drop-in files change single thresholds, and its flags whole maps") {
+  const std::string disk = "evictionHard:\n  nodefs.available: 5%\n";
+  const std::string large = "evictionHard:\n  memory.available: 1Gi\n";
+  CHECK(kubelet_threshold("", "", {disk}) == 100);
+  CHECK(kubelet_threshold("", large, {disk}) == 1024);
+  CHECK(kubelet_threshold("", disk,
+                          {large, R"({"evictionHard": {"memory.available": "300Mi"}})"}) == 300);
+  CHECK(kubelet_threshold("", large, {"evictionHard:\n  memory.available: null\n"}) == 0);
+  CHECK(kubelet_threshold("--eviction-hard=nodefs.available<5%", "", {large}) == 0);
+  CHECK(kubelet_threshold("--eviction-hard=", large) == 0);
+  CHECK(kubelet_threshold("", "evictionHard: {}\n") == 0);
+  CHECK(kubelet_threshold("", "evictionHard:\nport: 1\n") == 100);
+  CHECK(
+      kubelet_threshold(
+          "", R"({"evictionHard": null, "evictionMinimumReclaim": {"memory.available": "1Gi"}})") ==
+      100);
+  CHECK(kubelet_threshold("", disk + "mergeDefaultEvictionSettings: true\n") == 100);
+  CHECK(kubelet_threshold("", disk, {"mergeDefaultEvictionSettings: true\n"}) == 0);
+  CHECK(kubelet_threshold("", "evictionHard:") == 100);
+}
+
 TEST_CASE("active cache counts towards an eviction only as far as reclaim leaves it") {
   const DomainSample node{.page_cache = mib(100'000), .active_cache = mib(97'000)};
   CHECK(cache_at_eviction(node, 100 * kMiB) == 100 * kMiB);
@@ -104,6 +167,23 @@ TEST_CASE("what OverMemoryKill measures") {
         SlurmMeasure::proportional);
   CHECK_FALSE(parse_slurm(linux_plugin + "#JobAcctGatherParams=OverMemoryKill\n"));
   CHECK_FALSE(parse_slurm("JobAcctGatherParams=OverMemoryKill\n"));
+  const std::string cgroup = "JobAcctGatherType=jobacct_gather/cgroup\nJobAcctGatherParams=";
+  CHECK(parse_slurm(cgroup + "UsePss,OverMemoryKill") == SlurmMeasure::cgroup);
+  CHECK(parse_slurm(cgroup + "OverMemoryKill,no_file_cache") == SlurmMeasure::cgroup_no_file_cache);
+}
+
+TEST_CASE("what each release of Slurm counts of a task's cgroup") {
+  CHECK(parse_release("slurm-wlm 22.05.8\n") == 22'05'08);
+  CHECK(parse_release("slurm 26.05.0-0rc1") == 26'05'00);
+  CHECK(parse_release("\nversion = \"3.0.0.dev0\"") == 3'00'00);
+  CHECK_FALSE(parse_release("slurm 22"));
+  CHECK(counted_by_slurm({.v2 = false, .release = 25'11'00}) == 100);
+  CHECK(counted_by_slurm({.release = 23'02'05}) == 140);
+  CHECK(counted_by_slurm({.release = 23'02'06}) == 100);
+  CHECK(counted_by_slurm({.release = 23'11'00}) == 428);
+  CHECK(counted_by_slurm({.release = 25'05'03, .no_file_cache = true}) == 428);
+  CHECK(counted_by_slurm({.release = 25'11'00, .no_file_cache = true}) == 128);
+  CHECK(counted_by_slurm({.release = 25'11'00, .limited = true}) == 123);
 }
 
 TEST_CASE("NUMA nodes and their reserves") {
@@ -123,6 +203,105 @@ TEST_CASE("a signal is a kill for memory only near the sender's threshold") {
   CHECK(kills_at(78, Killer::kernel, "python", 100).empty());  // the trainer ends its own worker
   CHECK(kills_at(60, Killer::ray, "").at(0).victim_inferred);
   CHECK(kills_at(55, Killer::ray, "").empty());
+}
+
+TEST_CASE("a kernel's kill explains later signals only in its own job") {
+  const auto kills_after_one_in = [](const std::string& cgroup) {
+    Snapshot snapshot = kLeak.at(60);
+    snapshot.domains.front().killer = Killer::ray;
+    snapshot.domains.front().killer_margin = mib(200);
+    Strikes strikes;
+    strikes.judge({{.victim = {.cgroup = cgroup}, .domain = DomainKind::cgroup, .cgroup = cgroup}},
+                  snapshot, true);
+    ProcessSample victim = snapshot.processes.back();
+    victim.facts.command = Command::task_runner;
+    return strikes
+        .judge({{.time_ns = ns(1), .victim = victim, .signal = SIGKILL, .sender = "raylet"}},
+               snapshot, true)
+        .size();
+  };
+  CHECK(kills_after_one_in("/job") == 0);
+  CHECK(kills_after_one_in("/another") == 1);
+}
+
+TEST_CASE("each worker that Ray ends at once is a kill, though the first has freed enough") {
+  const Job job{[](double t) { return Usage{.workers = t < 60 ? 10 * t : 0}; }};
+  Strikes strikes;
+  const auto kills_by = [&](double t, const std::vector<size_t>& workers) {
+    Snapshot snapshot = job.at(t);
+    snapshot.domains.front().killer = Killer::ray;
+    snapshot.domains.front().killer_margin = mib(200);
+    std::vector<KillEvent> signals;
+    for (const size_t worker : workers) {
+      signals.push_back({.time_ns = snapshot.time_ns,
+                         .victim = snapshot.processes.at(worker),
+                         .trigger_pid = 7,
+                         .signal = SIGKILL,
+                         .sender = "raylet"});
+      signals.back().victim.facts.command = Command::task_runner;
+      signals.back().victim.memory.anon = mib(static_cast<double>(worker));
+    }
+    std::vector<int32_t> pids;
+    for (const KillEvent& kill : strikes.judge(signals, snapshot, true))
+      pids.push_back(kill.victim.key.pid);
+    return pids;
+  };
+  kills_by(59, {});
+  CHECK(kills_by(60, {1, 2}) == std::vector{101, 102});
+  CHECK(kills_by(60.1, {3}) == std::vector{103});
+  CHECK(kills_by(65, {4}).empty());
+}
+
+TEST_CASE("Ray takes its newest task, and from 2.56 first an idle worker that has grown") {
+  const auto victim = [](bool kills_idle_first, double idle_size) {
+    Snapshot snapshot{.time_ns = ns(10),
+                      .domains = {{.kind = DomainKind::host,
+                                   .limit = mib(10'000),
+                                   .killer = Killer::ray,
+                                   .kills_idle_first = kills_idle_first}}};
+    const auto add = [&](int32_t pid, const char* comm, double size) {
+      snapshot.processes.push_back({.key = {pid, pid},
+                                    .facts = {.comm = comm, .command = Command::task_runner},
+                                    .memory = {.anon = mib(size)}});
+    };
+    add(2, "ray::train", 4000);
+    add(3, "ray::IDLE", idle_size);
+    add(4, "ray::load", 200);
+    add(5, "ray::IDLE", idle_size / 2);
+    return must(Analyzer().add(snapshot).domains.front().forecast.victim).pid;
+  };
+  CHECK(victim(false, 800) == 4);
+  CHECK(victim(true, 800) == 3);
+  CHECK(victim(true, 60) == 4);
+}
+
+TEST_CASE("a limit that is raised far enough ends the alarm at once") {
+  // Under the first limit the kill is at second 800.
+  const auto far = resized(1, 1000, 2200, 700, 1500);
+  CHECK(far.at(699).alarm);
+  for (const int t : {700, 701, 900, 1200}) {
+    const Countdown left = must(far.at(t).kill);
+    CHECK_FALSE(far.at(t).alarm);
+    CHECK(left.seconds == doctest::Approx(2000 - t).epsilon(0.02));
+    CHECK(left.earliest > 0.8 * left.seconds);
+  }
+  CHECK(far.at(1300).alarm);
+  for (const auto& [t, forecast] : resized(1, 1000, 1100, 700, 890))
+    CHECK((forecast.alarm || t < 699));
+}
+
+TEST_CASE("a limit that is lowered raises the alarm at once") {
+  for (const double from : {50'000, 1'000'000}) {
+    const auto forecasts = resized(1, from, 2350, 2000, 2100);
+    CHECK_FALSE(forecasts.at(1999).alarm);
+    for (const int t : {2000, 2001, 2100}) {
+      const Countdown left = must(forecasts.at(t).kill);
+      CHECK(forecasts.at(t).alarm);
+      CHECK(left.seconds == doctest::Approx(2150 - t).epsilon(0.05));
+    }
+    const Countdown later = must(forecasts.at(2001).kill);
+    CHECK(later.earliest > 0.8 * later.seconds);
+  }
 }
 
 TEST_CASE("a kill after the time limit is no kill, and one before it gets the limit that lasts") {

@@ -35,17 +35,26 @@ double badness_to_come(const Member& member, int64_t idle_cache, const Forecast&
   return change;
 }
 
-// Ray kills the newest task of the owner with the most tasks. From outside, that is the newest
-// worker that is not idle.
-std::optional<ProcessRef> newest_busy_worker(const DomainProcesses& occupants) {
-  std::optional<ProcessRef> newest;
+// Ray kills the newest task first. From outside, that is the newest worker that is not idle. From
+// 2.56 it begins with the largest idle worker that has run a task, which only its size can show.
+std::optional<ProcessRef> first_ray_worker(const DomainSample& domain,
+                                           const DomainProcesses& occupants) {
+  constexpr int64_t kLargestUnusedWorker = int64_t{128} << 20;
+  const ProcessState* newest_busy = nullptr;
+  const ProcessState* largest_idle = nullptr;
+  int64_t largest = kLargestUnusedWorker;
   for (const Member& member : occupants.members) {
-    const ProcessFacts& facts = member.state->sample.facts;
-    if (facts.command == Command::task_runner && !facts.forked &&
-        !facts.comm.starts_with("ray::IDLE"))
-      newest = ref_of(*member.state);
+    const ProcessSample& worker = member.state->sample;
+    if (worker.facts.command != Command::task_runner || worker.facts.forked) continue;
+    if (!worker.facts.comm.starts_with("ray::IDLE")) {
+      newest_busy = member.state;
+    } else if (domain.kills_idle_first && worker.memory.anon > largest) {
+      largest_idle = member.state;
+      largest = worker.memory.anon;
+    }
   }
-  return newest;
+  const ProcessState* first = largest_idle != nullptr ? largest_idle : newest_busy;
+  return first != nullptr ? std::optional(ref_of(*first)) : std::nullopt;
 }
 
 // The kubelet gives each container an oom_score_adj that tells its request.
@@ -91,7 +100,7 @@ std::optional<ProcessRef> first_evicted(const DomainSample& domain, const Foreca
 std::optional<ProcessRef> likely_victim(const DomainSample& domain, const Forecast& forecast,
                                         const DomainProcesses& occupants, double since) {
   if (!domain.is().memory) return std::nullopt;
-  if (domain.killer == Killer::ray) return newest_busy_worker(occupants);
+  if (domain.killer == Killer::ray) return first_ray_worker(domain, occupants);
   if (domain.killer == Killer::kubelet) return first_evicted(domain, forecast, occupants, since);
   // Libraries are often cached at another cgroup's expense. What is surely this domain's is what
   // its processes are reading in.

@@ -28,31 +28,40 @@ std::optional<Amount> parse_quantity(std::string_view text) {
   return Amount{.bytes = *number * std::pow(text.ends_with('i') ? 1024 : 1000, power)};
 }
 
-// The quantity after the first "memory.available".
+constexpr std::string_view kSignal = "memory.available";
+
+// The quantity after the first kSignal.
 std::optional<Amount> threshold_in(std::string_view text) {
-  constexpr std::string_view kSignal = "memory.available";
   const size_t at = text.find(kSignal);
   if (at == std::string_view::npos) return std::nullopt;
   text.remove_prefix(std::min(text.find_first_not_of("<:\"' ", at + kSignal.size()), text.size()));
   return parse_quantity(text.substr(0, text.find_first_of(",\"'} \r\n")));
 }
 
-// The text of a map in YAML or JSON: up to its closing brace, or to the next line that is not
-// indented.
-std::string map_in(std::string_view config, std::string_view key) {
+// The text of a value in YAML or JSON: up to its closing bracket, or to the next line that starts a
+// key. Empty if the key is absent.
+std::string value_in(std::string_view config, std::string_view key) {
   std::string text;
   for (const std::string_view line : split(config, '\n'))
     text.append(line.substr(0, line.find('#'))) += '\n';
   for (size_t at = 0; (at = text.find(key, at)) != std::string::npos;) {
     at += key.size();
     if (text[at] != ':' && text[at] != '"') continue;
+    at = text.find_first_not_of("\": ", at);
     size_t end = at;
-    while (end < text.size() && text[end] != '}' &&
+    while (end < text.size() && text[end] != '}' && text[end] != ']' &&
            (text[end] != '\n' || std::isalpha(static_cast<unsigned char>(text[end + 1])) == 0))
       ++end;
-    return text.substr(at, end - at);
+    const std::string value(trim(text.substr(at, end - at)));
+    return value.empty() || value.starts_with("null") ? "null" : value;
   }
   return "";
+}
+
+// A file replaces a threshold only if its map names the signal, or is null.
+void merge_threshold(std::optional<Amount>& threshold, const std::string& map) {
+  if (map == "null") threshold.reset();
+  if (has_substring(map, kSignal)) threshold = threshold_in(map);
 }
 
 }  // namespace
@@ -92,29 +101,53 @@ std::optional<EarlyoomSettings> parse_earlyoom(std::string_view cmdline) {
   return settings;
 }
 
-std::string_view flag_value(std::string_view cmdline, std::string_view name) {
+std::optional<std::string_view> flag_value(std::string_view cmdline, std::string_view name) {
   const auto words = split(cmdline, '\0');
   for (size_t i = 1; i < words.size(); ++i) {
     if (words[i] == name && i + 1 < words.size()) return words[i + 1];
     if (words[i].starts_with(name) && words[i].substr(name.size()).starts_with('='))
       return words[i].substr(name.size() + 1);
   }
-  return {};
+  return std::nullopt;
 }
 
-// A flag replaces the file's setting. The default holds only while no hard threshold at all is set.
-std::vector<Amount> parse_kubelet(std::string_view cmdline, std::string_view config) {
-  const auto setting = [&](std::string_view flag, std::string_view key) {
-    const std::string_view given = flag_value(cmdline, flag);
-    return given.empty() ? map_in(config, key) : std::string(given);
-  };
-  const std::string hard = setting("--eviction-hard", "evictionHard");
-  std::vector<Amount> thresholds;
-  if (hard.empty()) thresholds.push_back({.bytes = 100 * kMiB});
-  for (const std::string& text : {hard, setting("--eviction-soft", "evictionSoft")}) {
-    if (const auto threshold = threshold_in(text)) thresholds.push_back(*threshold);
+std::optional<int32_t> parse_release(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  text.remove_prefix(std::min(text.find_first_of(kDigits), text.size()));
+  const auto parts = split(text, '.');
+  if (parts.size() < 3) return std::nullopt;
+  int32_t release = 0;
+  for (const std::string_view part : std::span(parts).first(3)) {
+    const auto number = parse_number<uint8_t>(part.substr(0, part.find_first_not_of(kDigits)));
+    if (!number) return std::nullopt;
+    release = 100 * release + *number;
   }
-  return thresholds;
+  return release;
+}
+
+// The default is filled in after --config and before the drop-in files. A flag replaces a whole
+// map.
+KubeletSettings parse_kubelet(std::string_view cmdline, std::string_view config,
+                              std::span<const std::string> drop_ins) {
+  KubeletSettings settings;
+  const auto merge = [&](std::string_view file) {
+    merge_threshold(settings.hard, value_in(file, "evictionHard"));
+    merge_threshold(settings.soft, value_in(file, "evictionSoft"));
+    if (const std::string levels = value_in(file, "enforceNodeAllocatable"); !levels.empty())
+      settings.limits_pods = levels == "null" || has_substring(levels, "pods");
+  };
+  merge(config);
+  if (const std::string hard = value_in(config, "evictionHard");
+      !settings.hard && (hard.empty() || hard == "null" ||
+                         value_in(config, "mergeDefaultEvictionSettings").starts_with("true")))
+    settings.hard = {.bytes = 100 * kMiB};
+  std::ranges::for_each(drop_ins, merge);
+
+  if (const auto hard = flag_value(cmdline, "--eviction-hard")) settings.hard = threshold_in(*hard);
+  if (const auto soft = flag_value(cmdline, "--eviction-soft")) settings.soft = threshold_in(*soft);
+  if (const auto levels = flag_value(cmdline, "--enforce-node-allocatable"))
+    settings.limits_pods = has_substring(*levels, "pods");
+  return settings;
 }
 
 std::optional<SlurmMeasure> parse_slurm(std::string_view config) {
@@ -129,7 +162,11 @@ std::optional<SlurmMeasure> parse_slurm(std::string_view config) {
   if (!has_substring(parameters, "overmemorykill") ||
       (!from_cgroup && !has_substring(plugin, "linux")))
     return std::nullopt;
-  if (from_cgroup || has_substring(parameters, "usepss")) return SlurmMeasure::proportional;
+  if (from_cgroup) {
+    return has_substring(parameters, "no_file_cache") ? SlurmMeasure::cgroup_no_file_cache
+                                                      : SlurmMeasure::cgroup;
+  }
+  if (has_substring(parameters, "usepss")) return SlurmMeasure::proportional;
   return has_substring(parameters, "noshare") ? SlurmMeasure::anonymous : SlurmMeasure::rss;
 }
 

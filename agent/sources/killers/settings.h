@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "agent/sources/procfs/environment.h"
@@ -28,14 +29,25 @@ struct EarlyoomSettings {
 // `cmdline` is /proc/PID/cmdline. Empty for a dry run.
 std::optional<EarlyoomSettings> parse_earlyoom(std::string_view cmdline);
 
-// The value of "--name=value" or "--name value". Empty if there is none.
-std::string_view flag_value(std::string_view cmdline, std::string_view name);
+// The value of "--name=value" or "--name value".
+std::optional<std::string_view> flag_value(std::string_view cmdline, std::string_view name);
 
-// The hard and soft thresholds on memory.available, from a kubelet's flags and its YAML or JSON.
-std::vector<Amount> parse_kubelet(std::string_view cmdline, std::string_view config);
+// The first "MAJOR.MINOR.PATCH" in `text`. 23.02.6 is 230206.
+std::optional<int32_t> parse_release(std::string_view text);
 
-// What Slurm's OverMemoryKill adds up over a job's processes.
-enum class SlurmMeasure : uint8_t { rss, anonymous, proportional };
+// A kubelet's thresholds on memory.available.
+struct KubeletSettings {
+  std::optional<Amount> hard;
+  std::optional<Amount> soft;
+  bool limits_pods = true;  // the hard one also holds for the cgroup of all pods
+};
+
+// From its flags, and the YAML or JSON of its --config and of its drop-in files, in their order.
+KubeletSettings parse_kubelet(std::string_view cmdline, std::string_view config,
+                              std::span<const std::string> drop_ins = {});
+
+// What Slurm's OverMemoryKill adds up: a figure of each process, or of each task's cgroup.
+enum class SlurmMeasure : uint8_t { rss, anonymous, proportional, cgroup, cgroup_no_file_cache };
 
 // From slurm.conf. Empty unless OverMemoryKill is on.
 std::optional<SlurmMeasure> parse_slurm(std::string_view config);

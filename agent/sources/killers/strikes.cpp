@@ -10,6 +10,8 @@ namespace {
 
 // Launchers, runtimes and Slurm end the rest of a job within this time of the kernel's kill.
 constexpr int64_t kCleanUpNs = 10'000'000'000;
+// Ray signals all the workers that it has chosen within this time.
+constexpr int64_t kRayBatchNs = 1'000'000'000;
 
 Killer killer_named(std::string_view sender) {
   if (sender == "raylet") return Killer::ray;
@@ -26,6 +28,16 @@ Killer killer_named(std::string_view sender) {
 bool is_target(Killer killer, const ProcessSample& process) {
   if (killer == Killer::ray) return process.facts.command == Command::task_runner;
   return killer != Killer::kubelet || has_substring(process.cgroup, "kubepods");
+}
+
+// Whether a signal may be part of ending the job in which the kernel has just killed.
+bool cleans_up_after(const KillEvent& kernel, const KillEvent& signal) {
+  if (signal.time_ns - kernel.time_ns >= kCleanUpNs) return false;
+  const auto& [dead, victim] = std::tie(kernel.victim, signal.victim);
+  const std::string pod = ids_in_cgroup(dead.cgroup).pod_uid;
+  return kernel.domain != DomainKind::cgroup || is_within(victim.cgroup, kernel.cgroup) ||
+         (!dead.facts.hpc_job.empty() && victim.facts.hpc_job == dead.facts.hpc_job) ||
+         (!pod.empty() && ids_in_cgroup(victim.cgroup).pod_uid == pod);
 }
 
 void set_domain(KillEvent& kill, const DomainSample& domain) {
@@ -71,7 +83,15 @@ bool Strikes::judge_signal(KillEvent& kill, const Snapshot& snapshot) const {
     if (domain != nullptr) set_domain(kill, domain->sample);
     return true;
   }
-  if (kernel_kill_ns_ && kill.time_ns - *kernel_kill_ns_ < kCleanUpNs) return false;
+  if (std::ranges::any_of(kernel_kills_, [&](auto& one) { return cleans_up_after(one, kill); }))
+    return false;
+  // The first workers to go may already have taken the domain far below the threshold.
+  if (kill.killer == Killer::ray && is_target(kill.killer, kill.victim) && ray_kill_ &&
+      ray_kill_->trigger_pid == kill.trigger_pid && domain != nullptr &&
+      kill.time_ns - ray_kill_->time_ns < kRayBatchNs) {
+    set_domain(kill, domain->sample);
+    return true;
+  }
   // Ray and the kubelet act on a peak that samples can miss. Slurm ends a step for many reasons.
   const bool at_threshold =
       kill.killer == Killer::slurm ? domain != nullptr && domain->is_due() : is_near(domain);
@@ -138,7 +158,10 @@ std::vector<KillEvent> Strikes::judge(std::vector<KillEvent> kills, const Snapsh
         std::ranges::find(snapshot.processes, kill.victim.key, &ProcessSample::key);
     if (watched != snapshot.processes.end()) kill.victim.numa_nodes = watched->numa_nodes;
     if (kill.signal != 0) {
-      if (judge_signal(kill, snapshot)) signalled.push_back(std::move(kill));
+      if (!judge_signal(kill, snapshot)) continue;
+      if (kill.killer == Killer::ray) ray_kill_ = kill;
+      // Ray's victims stay in the order in which it chose them.
+      (kill.killer == Killer::ray ? judged : signalled).push_back(std::move(kill));
       continue;
     }
     // Neither the probes nor the counters tell a node that has run out from the whole host.
@@ -146,7 +169,9 @@ std::vector<KillEvent> Strikes::judge(std::vector<KillEvent> kills, const Snapsh
     if (domain != nullptr && domain->sample.kind == DomainKind::numa &&
         (kill.domain == DomainKind::host || kill.victim_inferred))
       set_domain(kill, domain->sample);
-    kernel_kill_ns_ = kill.time_ns;
+    std::erase_if(kernel_kills_,
+                  [&](auto& old) { return kill.time_ns - old.time_ns >= kCleanUpNs; });
+    kernel_kills_.push_back(kill);
     judged.push_back(std::move(kill));
   }
   // Of a job that is ended as a whole, the report names the largest process first.

@@ -29,7 +29,8 @@ class Strikes {
   void remember(const Snapshot& snapshot, bool found_kill);
 
   std::vector<Earlier> earlier_;
-  std::optional<int64_t> kernel_kill_ns_;
+  std::vector<KillEvent> kernel_kills_;  // the latest ones
+  std::optional<KillEvent> ray_kill_;    // the latest
 };
 
 }  // namespace oomcast

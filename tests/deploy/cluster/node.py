@@ -11,6 +11,8 @@ from harness import eventually
 # The API server reaches the kubelet by this name, through a forwarded port.
 NAME = "localhost"
 RUNTIME = ("containerd", "runc", "containernetworking-plugins", "apparmor")
+KIND = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+DROP_INS = "/etc/kubelet/config.d"
 
 
 def join(machine, plane, kubelet_port, archives, **settings):
@@ -33,8 +35,7 @@ def join(machine, plane, kubelet_port, archives, **settings):
     machine.write("/etc/cni/net.d/00-pods.conf", json.dumps(network))
     machine.write("/etc/kubelet/kubeconfig", plane.kubeconfig_for(f"https://{SERVICE_ADDRESS}"))
     kubelet = {
-        "apiVersion": "kubelet.config.k8s.io/v1beta1",
-        "kind": "KubeletConfiguration",
+        **KIND,
         "cgroupDriver": "systemd",
         "port": kubelet_port,
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
@@ -56,9 +57,10 @@ def join(machine, plane, kubelet_port, archives, **settings):
         systemd-run --unit containerd --service-type notify -p Delegate=yes \\
           -p TimeoutStartSec={PATIENCE} containerd
         {imports}
+        mkdir -p {DROP_INS}
         systemd-run --unit kubelet {tool("kubelet")} --hostname-override {NAME} \\
           --config /etc/kubelet/config.json --kubeconfig /etc/kubelet/kubeconfig \\
-          --root-dir /var/tmp/kubelet --node-ip 10.0.2.15 \\
+          --config-dir {DROP_INS} --root-dir /var/tmp/kubelet --node-ip 10.0.2.15 \\
           --register-with-taints nvidia.com/gpu=present:NoSchedule
         """
     )
