@@ -2,7 +2,7 @@
 // saving, stack capture and the Prometheus rules all follow this one policy.
 #pragma once
 
-#include <cmath>
+#include <limits>
 #include <optional>
 
 #include "agent/analysis/forecast/forecast.h"
@@ -39,7 +39,7 @@ class OutlookJudge {
  private:
   std::optional<double> since_;
   int64_t limit_ = 0;  // at the sample before, if it is one that can be resized
-  double resized_at_ = -INFINITY;
+  double resized_at_ = std::numeric_limits<double>::lowest();
 };
 
 }  // namespace oomcast
