@@ -37,7 +37,7 @@ ask_controller() {
 
 # Appends to `path` what "%DIGITS LETTER" stands for in a batch script's output.
 add_field() {
-  local digits=$1 letter=$2 number='' host
+  local digits=$1 letter=$2 number=''
   case $letter in
     A) number=$array ;;
     a) number=$task ;;
@@ -48,7 +48,7 @@ add_field() {
     x) path+=$name && return ;;
     N)
       ((release >= 2511)) && path+=$node && return
-      host=$(timeout 30 sinfo --noheader --all --nodes "$node" --format %n)
+      host=${host:-$(timeout 30 sinfo --noheader --all --nodes "$node" --format %n)}
       path+=${host%%[.$'\n']*} && return
       ;;
     b) ((release >= 2411)) && number=$((task % 10)) ;;
@@ -140,7 +140,7 @@ release=9999 # 2205 is 22.05
 
 # Where Slurm sets this variable, most patterns need no call to the controller.
 pattern=$SLURM_JOB_STDOUT folder=$SLURM_JOB_WORK_DIR
-array='' task='' node='' restarts=0 name=''
+array='' task='' node='' host='' restarts=0 name=''
 if [[ -z $pattern || $pattern =~ %[0-9]*[AabNrx] ]]; then ask_controller || exit 0; fi
 
 # A job that is being requeued may have the count of its next run already.
