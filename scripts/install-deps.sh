@@ -116,7 +116,7 @@ for_test() {
   if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
   if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi
   if is_offered chromium-driver && is_offered chromium; then # Ubuntu has only a snap
-    apt_install chromium chromium-driver python3-selenium
+    apt_install chromium chromium-driver python3-selenium fonts-inter
   fi
   conda_install torch python pytorch-cpu numpy ||
     echo "micromamba is missing or failed, so the tests on PyTorch 2 will be skipped" >&2

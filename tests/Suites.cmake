@@ -21,7 +21,7 @@ set_tests_properties(unit-build PROPERTIES FIXTURES_SETUP unit_tests)
 oomcast_suite(unit unit COMMAND $<TARGET_FILE:unit_tests>)
 set_tests_properties(unit PROPERTIES FIXTURES_REQUIRED unit_tests)
 
-set(rule_tests test_rules.py test_fleet_rules.py test_dashboards.py)
+set(rule_tests test_rules.py test_fleet_rules.py test_dashboards.py test_drawn_dashboards.py)
 list(TRANSFORM rule_tests PREPEND tests/deploy/monitoring/)
 list(TRANSFORM rule_tests PREPEND --ignore= OUTPUT_VARIABLE without_rule_tests)
 oomcast_suite(replay evaluation COMMAND ${pytest} tests/evaluation)

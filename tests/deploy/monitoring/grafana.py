@@ -1,15 +1,10 @@
 """Asks Prometheus what Grafana would ask it for a dashboard."""
 
 import json
-import os
 import re
-import subprocess
 import time
-from pathlib import Path
 
 from stack import DASHBOARDS
-
-from harness import TOOLS
 
 NAMES = ("fleet", "job")
 BEFORE, AFTER = 300, 120  # the time range, in seconds around now
@@ -20,27 +15,40 @@ def load(name):
     return json.loads((DASHBOARDS / f"{name}.json").read_text())
 
 
+def key_of(panel, target):
+    return panel["title"], target.get("legendFormat", target["refId"])
+
+
 def _quoted(text):
     return text.replace("\\", "\\\\").replace('"', '\\"')
 
 
-class View:
-    """A dashboard as it is now, with these variables chosen and the others at their defaults."""
+def _as_regex(text):
+    return re.sub(r"[\\$^*{}\[\]+?.()|]", r"\\\g<0>", text)
 
-    def __init__(self, prometheus, name, **chosen):
-        self.prometheus, board = prometheus, load(name)
+
+class View:
+    """A dashboard with these variables chosen and the others at their defaults.
+
+    `span` is the time range, as Unix times. By default it lies around now.
+    """
+
+    def __init__(self, prometheus, name, span=None, **chosen):
+        self.prometheus, self.board = prometheus, (board := load(name))
         self.panels = {panel["title"]: panel for panel in board["panels"]}
         self.now = time.time()
-        self.start = self.now - BEFORE
-        self.end = self.now + (AFTER if board["time"]["to"].startswith("now+") else 0)
+        ahead = AFTER if board["time"]["to"].startswith("now+") else 0
+        self.start, self.end = span or (self.now - BEFORE, self.now + ahead)
         seconds = round(self.end - self.start)
         self.values = BUILT_IN | {"__range": f"{seconds}s", "__range_s": str(seconds)}
+        self.picked = {}
         self.options = {}
         for variable in board["templating"]["list"]:
             if variable["type"] == "query":
                 self._choose(variable, chosen.get(variable["name"]))
+        assert set(chosen) <= set(self.options), f"{name} lacks some of {chosen}"
         self.results = {
-            (panel["title"], target.get("legendFormat", target["refId"])): self._run(target)
+            key_of(panel, target): self._run(target)
             for panel in board["panels"]
             for target in panel["targets"]
         }
@@ -48,7 +56,10 @@ class View:
         self.annotations = [self._run(query) for query in board["annotations"]["list"]]
 
     def _fill(self, text):
-        return re.sub(r"\$([a-z_]+)", lambda found: self.values[found[1]], text)
+        def value(found):
+            return self.values[found[1]] if found[1] else _as_regex(self.picked[found[2]])
+
+        return re.sub(r"\$([a-z_]+)|\$\{(\w+):regex\}", value, text)
 
     def _run(self, target):
         expression = self._fill(target["expr"])
@@ -70,29 +81,15 @@ class View:
         name = variable["name"]
         options = self.options[name] = self._options_of(variable)
         if variable["includeAll"] and value in (None, "All"):
-            self.values[name] = variable["allValue"]
+            self.picked[name], self.values[name] = "All", variable["allValue"]
             return
         assert value is None or value in options, f"{name} offers {options}, not {value}"
-        value = value or next(iter(options), "")
-        if variable["multi"]:
-            value = re.sub(r"[\\$^*{}\[\]+?.()|]", r"\\\g<0>", value)
-        self.values[name] = _quoted(value)
+        value = self.picked[name] = value or next(iter(options), "")
+        self.values[name] = _quoted(_as_regex(value) if variable["multi"] else value)
 
     def rows(self, title, key="A"):
         """An instant query's result, as a table shows it."""
         return [r["metric"] | {"Value": float(r["value"][1])} for r in self.results[title, key]]
-
-    def transformed(self, title):
-        """The panel's tables, as Grafana's own code makes them: columns by their names."""
-        panel = self.panels[title]
-        results = {t["refId"]: self.results[title, t["refId"]] for t in panel["targets"]}
-        output = subprocess.check_output(
-            ["node", Path(__file__).with_name("transform.cjs")],
-            input=json.dumps({"transformations": panel["transformations"], "results": results}),
-            env=os.environ | {"NODE_PATH": str(TOOLS / "grafana" / "node_modules")},
-            text=True,
-        )
-        return json.loads(output)
 
     def line(self, title, legend):
         (series,) = self.results[title, legend]

@@ -254,6 +254,22 @@ def test_no_gpu_hour_is_lost_twice(main, helper, minutes):
     run(case)
 
 
+def test_a_kill_just_before_prometheus_stopped_is_not_repeated():
+    class WithoutStaleMarks(Case):
+        def _values(self, samples):
+            return super()._values(samples).replace("stale", "_")
+
+    case = WithoutStaleMarks(4)
+    gpus(case, "0", {"hpc_job": "4711"})
+    workload(case, SLURM, {}, ALICE)
+    for counter, gain in (("kills", 1), ("run_seconds", HOUR)):
+        labels = SLURM | {"counter": counter, "allocation": "4711"}
+        case.put("workload:oomcast_kill_counters:new", labels, 1, gain)
+    total(case, "oom_kills", (ALICE, 1))
+    total(case, "lost_gpu_hours", (ALICE, 1))
+    run(case)
+
+
 def test_a_part_of_a_gpu_counts_as_that_part():
     case = Case(10)
     gpus(case, "0", TEAM_A | TRAIN_0, GPU_I_PROFILE="2g.20gb", GPU_I_ID="3")

@@ -8,9 +8,10 @@ import subprocess
 import time
 from types import SimpleNamespace
 
+import drawing
 import pytest
 import stack
-from grafana import NAMES, View, follow, load
+from grafana import View, follow, load
 
 from conftest import unavailable
 from demo import torch_facts
@@ -56,10 +57,9 @@ def row_of(view, title):
     return row
 
 
-def drill_down(prometheus, fleet, title):
-    (panel,) = [panel for panel in load("fleet")["panels"] if panel["title"] == title]
-    name, variables = follow(panel, row_of(fleet, title))
-    return View(prometheus, name, **variables)
+def drill_down(prometheus, fleet, title, **more):
+    name, variables = follow(fleet.panels[title], row_of(fleet, title))
+    return View(prometheus, name, **variables | more)
 
 
 @pytest.fixture(scope="module")
@@ -98,18 +98,19 @@ def run(own_cgroup, tmp_path_factory):
             eventually(lambda: prometheus.query(forecast), "the recorded forecast")
             run.fleet_before = View(prometheus, "fleet")
             run.job_before = drill_down(prometheus, run.fleet_before, "Jobs by time to kill")
-            run.healthy_view = View(prometheus, "job", workload=HEALTHY)
+            run.healthy_view = View(prometheus, "job", owner="root", title=HEALTHY)
             eventually(leaky.oom_kills, "the kill")
             run.killed_at = time.time()
             run.reported = eventually(lambda: arrived("OomcastOomKill"), "the kill's alert")
             run.healthy_lived = alive.poll() is None and not healthy.oom_kills()
         eventually(lambda: not prometheus.query(forecast), "the forecast to go")
-        kill = f'workload:oomcast_last_oom_kill:timestamp_seconds{{workload="{LEAKY}"}}'
+        kill = f'workload:oomcast_last_oom_kill_with_owner:timestamp_seconds{{workload="{LEAKY}"}}'
         eventually(lambda: prometheus.query(kill), "the recorded kill")
         run.fleet_after = View(prometheus, "fleet")
         run.job_after = drill_down(prometheus, run.fleet_after, "Recent kills")
-        run.shm_view = View(prometheus, "job", workload=LEAKY, kind="shm")
+        run.shm_view = drill_down(prometheus, run.fleet_after, "Recent kills", kind="shm")
         (run.report, *_), run.cgroup = agent.kills(leaky), leaky.path
+        run.kills = leaky.oom_kills()
         yield run
 
 
@@ -159,8 +160,10 @@ def test_the_healthy_job_has_no_alert(run):
 def test_every_rule_evaluates_and_every_recording_rule_has_data(run):
     rules = run.prometheus.rules()
     assert {rule["health"] for rule in rules} == {"ok"}
-    for name in (rule["name"] for rule in rules if rule["type"] == "recording"):
-        assert run.prometheus.query(f"last_over_time({name}[1h])"), name
+    names = re.findall(r"- record: (\S+)", (stack.DASHBOARDS / "recording.yaml").read_text())
+    empty = {name for name in names if not run.prometheus.query(f"last_over_time({name}[1h])")}
+    # There is no GPU here, and no cgroup of a pod or of Slurm's.
+    assert empty == {name for name in names if re.search("gpu|pod_or_job", name)}
 
 
 def test_the_rules_read_only_metrics_that_the_agent_served(run):
@@ -175,10 +178,13 @@ def test_every_query_of_both_dashboards_has_data(run):
         return {key for key, result in view.results.items() if not result}
 
     assert empty(run.job_before) == set()
-    assert empty(run.fleet_before) <= {("Recent kills", "A")}
+    no_gpus = {("GPU-hours lost", "A"), ("By namespace", "D"), ("By user", "D")}
+    no_accounts = {("By account", query) for query in "ABCD"}
+    assert empty(run.fleet_before) - {("Recent kills", "A")} == no_gpus | no_accounts
     assert run.fleet_after.rows("Recent kills")
-    assert all(run.fleet_before.options.values())
-    assert [name for name, found in run.job_before.options.items() if not found] == ["device"]
+    assert [name for name, found in run.fleet_before.options.items() if not found] == ["account"]
+    unset = [name for name, found in run.job_before.options.items() if not found]
+    assert unset == ["hpc_step", "device"]
     assert run.shm_view.options["device"]
     assert run.shm_view.line("Memory against the limit", "Limit")[-1][1] == 256 * MIB
 
@@ -191,7 +197,7 @@ def test_legends_and_columns_name_labels_that_are_there(run):
             named = set(re.findall(r"\{\{(\w+)\}\}", json.dumps(panel["targets"])))
             for step in panel.get("transformations", [])[-1:]:
                 named |= {c for c in step["options"]["indexByName"] if not c.startswith("Value")}
-            assert named - {"slot"} <= there, panel["title"]
+            assert named - {"slot", "account"} <= there, panel["title"]
 
 
 def test_the_fleet_view_counts_the_job(run):
@@ -213,25 +219,17 @@ def test_the_fleet_view_sets_memory_asked_for_against_memory_used(run):
     assert asked >= run.report["limit_bytes"] and asked > peak >= used > 500 * MIB
 
 
-def test_grafanas_transformations_give_each_table_its_columns(run):
-    tables = {
-        title: view.transformed(title)
-        for view, titles in (
-            (run.fleet_before, ["Jobs by time to kill", "Fullest jobs", "Agent health"]),
-            (run.fleet_after, ["Recent kills"]),
-        )
-        for title in titles
-    }
-    panels = [
-        panel for name in NAMES for panel in load(name)["panels"] if "transformations" in panel
-    ]
-    assert set(tables) == {panel["title"] for panel in panels}
-    for panel in panels:
-        (table,), last = tables[panel["title"]], panel["transformations"][-1]["options"]
-        assert list(table) == [last["renameByName"].get(c, c) for c in last["indexByName"]]
-    (kills,), (agents,) = tables["Recent kills"], tables["Agent health"]
-    assert kills["Cause"][kills["Job"].index(LEAKY)] == "cow"
-    assert (agents["Node"], agents["State"], agents["Source"]) == (["gpu-7"], [1], ["ebpf"])
+def test_grafanas_components_draw_the_real_job(run, tmp_path):
+    with drawing.screen(tmp_path) as screen:
+        assert screen.blank(run.job_before) == set()
+        assert screen.blank(run.fleet_before) - {"Recent kills"} == {"GPU-hours lost", "By account"}
+        ((_, fix, _),) = screen.draw(run.job_before)["What to change"].rows
+        after = screen.draw(run.fleet_after)
+    assert "NumPy arrays" in fix
+    (kill,) = [row for row in after["Recent kills"].rows if LEAKY in row[2]]
+    assert (kill[1], kill[3], kill[-1]) == ("ml", "gpu-7", "cow")
+    (owner,) = after["By namespace"].rows
+    assert (owner[0], int(owner[3])) == ("ml", run.kills)
 
 
 def test_the_forecast_line_runs_from_now_to_the_limit(run):
