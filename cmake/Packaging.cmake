@@ -14,7 +14,7 @@ install(PROGRAMS ${packaging}/slurm-epilog.sh DESTINATION share/oomcast)
 install(FILES scripts/demo.py scripts/cgroups.py DESTINATION share/oomcast/scripts)
 install(FILES examples/leaky_job.py DESTINATION share/oomcast/examples)
 install(FILES dashboards/alerts.yaml dashboards/recording.yaml dashboards/fleet.json
-              dashboards/job.json
+              dashboards/job.json dashboards/alertmanager.yaml
         DESTINATION share/oomcast/dashboards)
 # The licences of the libraries that are compiled into the program, and of libcsv.
 foreach(package libcli11-dev libcsv-dev libexpected-dev libjs-dygraphs libspdlog-dev

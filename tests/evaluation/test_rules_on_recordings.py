@@ -23,16 +23,25 @@ SURVIVED = [name for name, run in RUNS.items() if run["outcome"] == "survived"]
 DIED = [name for name in RUNS if name not in (*SURVIVED, THRASHED)]
 AGENT = {"job": "oomcast", "instance": "node:9787"}
 JOB = AGENT | {"workload": "job.py"}
+OWNER = {"user": "alice"}
 SLOWER = 15
 SCRAPES = (15, 30, 60)
-GROUP = yaml.safe_load((DASHBOARDS / "alerts.yaml").read_text())["groups"][0]
-EVALUATION = int(GROUP["interval"].removesuffix("s"))
+GROUPS = yaml.safe_load((DASHBOARDS / "alerts.yaml").read_text())["groups"]
+EVALUATION = next(int(g["interval"][:-1]) for g in GROUPS if g["name"] == "oomcast-jobs")
 
 
 def series_of(status, slower, records):
     """What the rules read of /metrics, as (name, labels, value)."""
+    risks = [d["forecast"] for d in status["domains"] if d["at_risk"]]
+    yield "workload_info", JOB | OWNER, 1
+    yield "workload_alarm", JOB, any(forecast["alarm"] for forecast in risks)
+    if times := [f["seconds_to_kill"] for f in risks if f["seconds_to_kill"] is not None]:
+        yield "workload_seconds_to_kill", JOB, min(times) * slower
     for d in status["domains"]:
-        labels = JOB | {key: d[key] for key in ("kind", "cgroup", "device") if d[key]}
+        labels = {key: d[key] for key in ("kind", "cgroup", "device") if d[key]}
+        labels |= AGENT if d["kind"] == "host" else JOB
+        if d["kind"] != "host":
+            yield "domain_owner_info", labels | OWNER, 1
         forecast = d["forecast"]
         why = {"shape": forecast["shape"], "cause": d["diagnosis"]["cause"]}
         yield "domain_info", labels | why, 1
@@ -84,7 +93,7 @@ def firing(selector):
 
 @pytest.mark.parametrize("scrape", SCRAPES)
 @pytest.mark.parametrize("name", DIED)
-def test_critical_from_the_first_scrape_of_the_alarm_to_the_end(name, scrape):
+def test_one_warning_from_the_first_scrape_of_the_alarm_to_the_end(name, scrape):
     """The scrape after that first one fails."""
     statuses = scraped(name, scrape, SLOWER)
     alarms = [any(d["forecast"]["alarm"] for d in s["domains"]) for s in statuses]
@@ -93,9 +102,10 @@ def test_critical_from_the_first_scrape_of_the_alarm_to_the_end(name, scrape):
     case = played(name, scrape, missed=first + 1)
     alert = "OomcastShmFilling" if RUNS[name]["outcome"] == "shm_full" else "OomcastKillPredicted"
     case.fired(until=first - EVALUATION / scrape)
-    critical = f'group(ALERTS{{alertname="{alert}", alertstate="firing", severity="critical"}})'
+    standing = 'count by (alertname, audience, severity) (ALERTS{alertstate="firing"})'
+    expected = [({"alertname": alert, "audience": "owner", "severity": "warning"}, 1)]
     for seconds in range(first * scrape, case.minutes * scrape + 1, EVALUATION):
-        case.expect(critical, [({}, 1)], seconds / scrape)
+        case.expect(standing, expected, seconds / scrape)
     case.run()
 
 
@@ -114,13 +124,14 @@ def test_thrashing():
 
 
 @pytest.mark.parametrize(
-    ("name", "alert"),
-    [
-        ("01-cow-seed-101.oomcast", "OomcastCopyOnWriteGrowth"),
-        ("05-cache-ramp-seed-101.oomcast", "OomcastRssGrowing"),
-    ],
+    ("name", "copies"),
+    [("01-cow-seed-101.oomcast", True), ("05-cache-ramp-seed-101.oomcast", False)],
 )
-def test_copy_on_write_and_rss_growth_are_told_apart(name, alert):
+def test_copy_on_write_and_rss_growth_are_told_apart(name, copies):
+    """The kill is under a day away, so OomcastKillPredicted stands in for the alert on copies."""
     case = played(name, 60, slower=180, evaluation=60)
-    case.expect(firing('severity="info"'), [({"alertname": alert}, 1)])
+    seen = 'group(count_over_time(node:oomcast_trouble:value{trouble="cow"}[1d]))'
+    case.expect(seen, [({}, 1)] if copies else [])
+    growing = [({"alertname": "OomcastRssGrowing"}, 1)]
+    case.expect(firing('severity="info"'), [] if copies else growing)
     case.run()

@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 
+import yaml
 from stack import DASHBOARDS, program
 
 
@@ -20,6 +21,9 @@ class Case:
 
     def put(self, name, labels, minute, value):
         self.series.setdefault(selector(name, labels), {})[minute] = value
+
+    def get(self, name, labels, minute, default):
+        return self.series.get(selector(name, labels), {}).get(minute, default)
 
     def add(self, name, labels, value):
         """`value` is a number, or a function of the minute that gives None for no sample."""
@@ -74,6 +78,7 @@ class Case:
         )
 
     def run(self, rules="alerts.yaml"):
+        """`rules` is a file in dashboards/, or an absolute path."""
         assert self.expressions or self.alerts
         test = {
             "interval": f"{self.scrape}s",
@@ -84,10 +89,15 @@ class Case:
             "promql_expr_test": self.expressions,
             "alert_rule_test": self.alerts,
         }
-        files = [str(DASHBOARDS / rules)]
+        path = DASHBOARDS / rules
+        tests = {
+            "rule_files": [str(path)],
+            "evaluation_interval": f"{self.evaluation}s",  # promtool ignores a group's own interval
+            "group_eval_order": [g["name"] for g in yaml.safe_load(path.read_text())["groups"]],
+            "tests": [test],
+        }
         with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
-            every = f"{self.evaluation}s"  # promtool ignores a group's own interval
-            json.dump({"rule_files": files, "evaluation_interval": every, "tests": [test]}, file)
+            json.dump(tests, file)
             file.flush()
             command = [program("promtool"), "test", "rules", file.name]
             result = subprocess.run(command, capture_output=True, text=True)
