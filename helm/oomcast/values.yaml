@@ -2,6 +2,7 @@
 
 image:
   # No image is published. Build one, push it, and name it here.
+  registry: ""
   repository: oomcast
   # The chart's appVersion when empty. A digest wins over the tag.
   tag: ""
@@ -10,25 +11,30 @@ image:
   # IfNotPresent for a name with a registry or an account in it.
   pullPolicy: ""
   pullSecrets: []
+# Added to image.pullSecrets, as global.imagePullSecrets is. Each is a name, or {name: NAME}.
+imagePullSecrets: []
 
 agent:
   port: 9787
   interval: 1s
   # all, trainers (no series for each DataLoader worker) or none.
   processSeries: all
+  # jobs (every pod with a memory limit too) or frameworks.
+  watch: jobs
   # Also watch processes whose name matches this regular expression.
   match: ""
-  # Name the line of Python that grows, with a short capture whenever a kill is forecast.
+  # Name the holder and the line of Python that grows, with a short capture whenever a kill is forecast.
   stacks: false
   logLevel: info
   # More flags of `oomcast agent`, such as ["--disable-hook=mappings"].
   extraArgs: []
 
-# Each of the next three can name a Secret of yours in the release's namespace.
+# Each of the next three can name a Secret of yours in the release's namespace. The agent reads a
+# renewed one by itself.
 tls:
   # Of the type kubernetes.io/tls. The port then speaks HTTPS only.
   secretName: ""
-  # A name in the certificate, and the Secret's key with its authority, for the PodMonitor to check.
+  # A name in the certificate, and the Secret's key with its authority, for Prometheus to check.
   serverName: ""
   caKey: ca.crt
 auth:
@@ -39,9 +45,13 @@ auth:
   # No token: every pod that reaches the port can read every job.
   openToAll: false
 notify:
-  # Holds the URL of a Slack-compatible webhook.
+  # Holds the URL of a webhook, which is told of every job on the node.
   secretName: ""
   key: url
+  # slack or json.
+  format: slack
+  # That Secret's key with the authority of the webhook's certificate, if it is a private one.
+  caKey: ""
 
 kubernetes:
   # Off: no token and no RBAC, and so no namespace, pod or container labels and no Events.
@@ -49,6 +59,8 @@ kubernetes:
   events: true
   # A kill that is farther off than this gets no Event yet.
   eventHorizon: 24h
+  # Labels of the jobs' pods that alerts can be routed by: "team" becomes label_team.
+  podLabels: []
 
 security:
   # Replaces the four settings below, for runtimes that do not know CAP_BPF.
@@ -89,6 +101,22 @@ podLabels: {}
 podAnnotations: {}
 # Nodes that an upgrade may leave without an agent at one time.
 maxUnavailable: 10%
+# Wins over maxUnavailable. No surge: the state directory takes one agent at a time.
+updateStrategy: {}
+revisionHistoryLimit: 10
+terminationGracePeriodSeconds: 30
+runtimeClassName: ""
+dnsPolicy: ""
+dnsConfig: {}
+podSecurityContext: {}
+daemonsetAnnotations: {}
+# On every object.
+commonLabels: {}
+# As NAME: value, or like extraEnv as a list in Kubernetes' own form, which also has valueFrom.
+env: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 # Timings only. The paths are /readyz and /healthz.
 probes:
@@ -102,13 +130,35 @@ serviceAccount:
   create: true
   # The release's full name when empty.
   name: ""
+  annotations: {}
 
-# These two need the Prometheus Operator. kube-prometheus-stack also wants labels: {release: NAME}.
+# A headless Service. serviceMonitor.enabled turns it on too.
+service:
+  enabled: false
+  labels: {}
+  annotations: {}
+
+# These three need the Prometheus Operator. kube-prometheus-stack also wants labels: {release: NAME}.
 podMonitor:
   enabled: false
   labels: {}
+  # Added to `labels`.
+  additionalLabels: {}
   interval: 15s
+  scrapeTimeout: ""
+  # 0 for none. It also sets the agent's --max-series, so that no scrape is refused.
+  sampleLimit: 0
   # Applied after the chart's own.
+  relabelings: []
+  metricRelabelings: []
+# The same, through the Service. Enable one of the two.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  additionalLabels: {}
+  interval: 15s
+  scrapeTimeout: ""
+  sampleLimit: 0
   relabelings: []
   metricRelabelings: []
 prometheusRule:
@@ -116,6 +166,14 @@ prometheusRule:
   labels: {}
   # Where you publish docs/alerts.md. Each alert links to its section there.
   runbookUrl: ""
+  # On every alert.
+  additionalRuleLabels: {}
+  additionalRuleAnnotations: {}
+  # A key of these two is AUDIENCE, ALERT, ALERT/AUDIENCE or ALERT/AUDIENCE/SEVERITY.
+  # For example, OomcastRssGrowing: true.
+  disabled: {}
+  # Each key takes severity, for, labels, annotations, thresholds, only and except.
+  customRules: {}
 
 # One ConfigMap a dashboard, for Grafana's sidecar.
 dashboards:
@@ -137,6 +195,8 @@ networkPolicy:
   apiServer:
     ports: [443, 6443]
     to: []
+  webhookPorts: [443]
 
 nameOverride: ""
 fullnameOverride: ""
+namespaceOverride: ""

@@ -1,18 +1,30 @@
-"""What the chart renders, with no cluster."""
+"""What the chart renders, and what a real API server and agent make of its notes."""
 
 import base64
 import hashlib
 import json
 import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 import yaml
+from test_rules import CGROUP, HOST, KILL, OTHER_POD, POD, leak, new_case
 
 from conftest import unavailable
-from deploy.control_plane import CHART, output_of, render, settings, tool
-from harness import ROOT, Agent, Puppet, eventually, fetch, free_port, oomcast
+from deploy.control_plane import CHART, NAMESPACE, ControlPlane, output_of, render, settings, tool
+from harness import (
+    AS_NOBODY,
+    ROOT,
+    Agent,
+    Puppet,
+    eventually,
+    fetch,
+    free_port,
+    oomcast,
+    open_folder,
+)
 
 EXTRAS = [
     f"{n}.enabled=true" for n in ("podMonitor", "prometheusRule", "dashboards", "networkPolicy")
@@ -41,6 +53,11 @@ def refusal(*flags, chart=CHART):
     done = subprocess.run([tool("helm"), "template", chart, *flags], capture_output=True, text=True)
     assert done.returncode != 0
     return done.stderr
+
+
+def as_file(folder, values):
+    (folder / "values.json").write_text(json.dumps(values))
+    return f"--values={folder}/values.json"
 
 
 @pytest.mark.parametrize("values", [[], EXTRAS], ids=["defaults", "extras"])
@@ -129,6 +146,22 @@ def test_a_pattern_stays_text():
         ("serviceAccount.create=false", "serviceAccount.name"),
         ("auth.openToAll=true,auth.secretName=mine", "auth.secretName"),
         ("networkPolicy.enabled=true,hostNetwork=true", "hostNetwork"),
+        ("agent.watch=all", "watch"),
+        ("podMonitor.enabled=true,serviceMonitor.enabled=true", "twice"),
+        ("podMonitor.sampleLimit=100", "sampleLimit"),
+        ("updateStrategy.rollingUpdate.maxSurge=1", "maxSurge"),
+        ("notify.format=json", "notify.secretName"),
+        ("kubernetes.enabled=false,kubernetes.podLabels={team}", "kubernetes.enabled"),
+        *(
+            (f"prometheusRule.enabled=true,prometheusRule.{value}", named)
+            for value, named in (
+                ("disabled.OomcastRssGrows=true", "OomcastRssGrows"),
+                ("customRules.OomcastAgentDown/owner.for=1m", "OomcastAgentDown/owner"),
+                (f"customRules.{KILL}/owner.thresholds.criticalSeconds=9", "criticalSeconds"),
+                (f"customRules.{KILL}.severity=page", f"{KILL}/on-call/critical"),
+                ("customRules.owner.only.a-b=c", "a-b"),
+            )
+        ),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, named):
@@ -158,6 +191,183 @@ def test_rules_and_dashboards_are_those_of_the_dashboards_folder(everything):
     assert shipped == {f"oomcast-{file.name}": json.loads(file.read_text()) for file in files}
 
 
+def test_rules_can_be_disabled_and_relabelled(tmp_path):
+    values = {
+        "enabled": True,
+        "additionalRuleLabels": {"team": "platform"},
+        "additionalRuleAnnotations": {"chat": "#gpu"},
+        "disabled": {"on-call": True, f"{KILL}/on-call/critical": False, "OomcastRssGrowing": True},
+        "customRules": {
+            "owner": {"severity": "none", "labels": {"team": "ml"}},
+            "OomcastThrashing": {"severity": "info", "for": "9m", "annotations": {"chat": "#ml"}},
+        },
+    }
+    (made,) = render(as_file(tmp_path, {"prometheusRule": values}))["PrometheusRule"]
+    assert all(group["rules"] for group in made["spec"]["groups"])
+    alerts = [r for group in made["spec"]["groups"] for r in group["rules"] if "alert" in r]
+    owners = {"audience": "owner", "severity": "none", "team": "ml"}
+    page = {"audience": "on-call", "severity": "critical", "team": "platform"}
+    assert [(a["alert"], a["labels"], a.get("for"), a["annotations"]["chat"]) for a in alerts] == [
+        (KILL, owners, None, "#gpu"),
+        ("OomcastOomKill", owners, None, "#gpu"),
+        ("OomcastThrashing", owners | {"severity": "info"}, "9m", "#ml"),
+        ("OomcastShmFilling", owners, None, "#gpu"),
+        ("OomcastCopyOnWriteGrowth", owners, None, "#gpu"),
+        (KILL, page, None, "#gpu"),
+    ]
+
+
+def test_rules_can_be_scoped_and_given_other_thresholds(tmp_path):
+    """promtool runs what the chart renders, on four pods and a node that run out in an hour."""
+    custom = {
+        "owner": {"only": {"namespace": r"ml|a\w+"}, "except": {"label_team": "audio"}},
+        "on-call": {"except": {"node": "test-.*"}},
+        KILL: {"thresholds": {"seconds": 3000, "criticalSeconds": 2700}},
+        f"{KILL}/owner": {"thresholds": {"seconds": 3300}},
+        "OomcastShmFilling": {"thresholds": {"share": 0.9}},
+        "OomcastRssGrowing": {"thresholds": {"bytesPerHour": 1 << 30}},
+    }
+    values = {"prometheusRule": {"enabled": True, "customRules": custom}}
+    (made,) = render(as_file(tmp_path, values))["PrometheusRule"]
+    (tmp_path / "rules.yaml").write_text(json.dumps(made["spec"]))
+    case = new_case(16)
+    for job in (POD, OTHER_POD, POD | {"namespace": "art"}, POD | {"namespace": "ml-test"}):
+        leak(case, job | CGROUP | {"cgroup": job["namespace"]})
+    leak(case, HOST)
+    leak(case, HOST | {"node": "test-1", "instance": "10.0.0.8:9787"})
+    owners = [({"namespace": name, "severity": "warning"}, 1) for name in ("ml", "art")]
+    warning, critical = (({"severity": severity}, 1) for severity in ("warning", "critical"))
+    for minute, alerts in (
+        (5, []),
+        (6, owners),
+        (10, owners),
+        (11, [*owners, warning]),
+        (15, [*owners, warning]),
+        (16, [*owners, warning, critical]),
+    ):
+        case.expect('count by (namespace, severity) (ALERTS{alertstate="firing"})', alerts, minute)
+    case.run(tmp_path / "rules.yaml")
+
+
+def test_each_threshold_is_in_the_manual():
+    names = re.findall(r"\d # (\w+)$", (ROOT / "dashboards" / "alerts.yaml").read_text(), re.M)
+    manual = (ROOT / "docs" / "kubernetes.md").read_text()
+    assert set(names) == set(re.findall(r"^\| `([a-z]\w+)` \| [\d.]+ \|", manual, re.M))
+
+
+def test_the_service_monitor_scrapes_as_the_pod_monitor_does_and_within_its_limit():
+    def rendered(name):
+        more = ("enabled=true", "sampleLimit=5000", "scrapeTimeout=5s", "additionalLabels.a=b")
+        values = [f"{name}.{value}" for value in more]
+        return render(*settings(*values, "tls.secretName=tls", "tls.serverName=oomcast"))
+
+    objects, (of_pods,) = rendered("serviceMonitor"), rendered("podMonitor")["PodMonitor"]
+    (monitor,), (service,) = objects["ServiceMonitor"], objects["Service"]
+    (endpoint,), (port,) = monitor["spec"]["endpoints"], service["spec"]["ports"]
+    assert [endpoint] == of_pods["spec"]["podMetricsEndpoints"]
+    assert (endpoint["port"], endpoint["scrapeTimeout"]) == (port["name"], "5s")
+    assert port["targetPort"] == container_of(objects)["ports"][0]["name"]
+    assert service["spec"]["selector"].items() <= pod_of(objects)["metadata"]["labels"].items()
+    selected = monitor["spec"]["selector"]["matchLabels"]
+    assert selected.items() <= service["metadata"]["labels"].items()
+    assert monitor["metadata"]["labels"]["a"] == "b"
+    assert monitor["spec"]["sampleLimit"] == of_pods["spec"]["sampleLimit"] == 5000
+    assert "--max-series=4800" in container_of(objects)["args"]
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane")) as running:
+        running.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+        yield running
+
+
+def test_the_values_of_other_exporters_charts_reach_a_real_server(plane, tmp_path):
+    from_secret = {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+    mount = {"name": "extra", "mountPath": "/extra"}
+    of_pod = {
+        "terminationGracePeriodSeconds": 9,
+        "runtimeClassName": "runc",
+        "dnsPolicy": "Default",
+        "dnsConfig": {"searches": ["example.org"]},
+    }
+    values = of_pod | {
+        "namespaceOverride": "elsewhere",
+        "image": {"registry": "r.example"},
+        "imagePullSecrets": [{"name": "a"}],
+        "global": {"imagePullSecrets": ["b"]},
+        "agent": {"watch": "frameworks"},
+        "env": {"https_proxy": "http://proxy:3128", "COUNT": 10_000_000},
+        "extraEnv": [from_secret],
+        "extraVolumes": [{"name": "extra", "emptyDir": {}}],
+        "extraVolumeMounts": [mount],
+        "commonLabels": {"cost": "gpu", "app.kubernetes.io/name": "ignored"},
+        "updateStrategy": {"rollingUpdate": {"maxUnavailable": 3}},
+        "revisionHistoryLimit": 2,
+        "podSecurityContext": {"fsGroup": 7},
+        "daemonsetAnnotations": {"note": "DaemonSet"},
+        "serviceAccount": {"annotations": {"note": "ServiceAccount"}},
+        "service": {"enabled": True, "annotations": {"note": "Service"}},
+    }
+    plane.call("POST", "/api/v1/namespaces", {"metadata": {"name": "elsewhere"}})
+    plane.helm("install", "common", CHART, as_file(tmp_path, values))
+    kinds = "daemonsets,serviceaccounts,services,secrets,clusterroles,clusterrolebindings"
+    found = plane.kubectl("get", kinds, "-n", "elsewhere", "-l", "cost=gpu", "-o=json")
+    objects = {item["kind"]: [item] for item in json.loads(found)["items"]}
+    assert len(objects) == 6
+    assert objects["ClusterRoleBinding"][0]["subjects"][0]["namespace"] == "elsewhere"
+    for kind in ("DaemonSet", "ServiceAccount", "Service"):
+        assert objects[kind][0]["metadata"]["annotations"]["note"] == kind
+    spec, pod, container = objects["DaemonSet"][0]["spec"], pod_of(objects), container_of(objects)
+    assert spec["updateStrategy"]["rollingUpdate"] == {"maxUnavailable": 3, "maxSurge": 0}
+    assert spec["revisionHistoryLimit"] == 2 and pod["metadata"]["labels"]["cost"] == "gpu"
+    assert (of_pod | {"securityContext": {"fsGroup": 7}}).items() <= pod["spec"].items()
+    assert pod["spec"]["imagePullSecrets"] == [{"name": "a"}, {"name": "b"}]
+    assert container["image"].startswith("r.example/oomcast:")
+    assert container["imagePullPolicy"] == "IfNotPresent"
+    assert "--watch=frameworks" in container["args"] and mount in container["volumeMounts"]
+    assert container["env"][1:] == [
+        {"name": "COUNT", "value": "10000000"},
+        {"name": "https_proxy", "value": "http://proxy:3128"},
+        from_secret,
+    ]
+    other = render(
+        as_file(tmp_path, {"env": [from_secret], "updateStrategy": {"type": "OnDelete"}})
+    )
+    assert container_of(other)["env"][1:] == [from_secret]
+    assert other["DaemonSet"][0]["spec"]["updateStrategy"] == {"type": "OnDelete"}
+
+
+@pytest.mark.parametrize("tls", ["none", "named", "unnamed"])
+def test_the_commands_of_the_notes_read_an_agent(plane, own_cgroup, tmp_path, tls):
+    """The agent listens where `port-forward` would. curl is not root, so it needs the token."""
+    port, flags = free_port(), ["--token-file", tmp_path / "token"]
+    values = [f"agent.port={port}"]
+    if tls != "none":
+        certificate, key = tmp_path / "ca.crt", tmp_path / "key"
+        output_of(
+            *("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test"),
+            *("-addext", "subjectAltName=DNS:agent.test", "-keyout", key, "-out", certificate),
+        )
+        plane.kubectl(
+            *f"-n {NAMESPACE} create secret generic {tls}".split(), "--from-file", certificate
+        )
+        flags += ["--tls-cert", certificate, "--tls-key", key]
+        values += [f"tls.secretName={tls}", *(["tls.serverName=agent.test"] * (tls == "named"))]
+    commands = re.search(r"port-forward .*\n((?:  .*\n)+)", plane.deploy(*values))[1]
+    assert ("--insecure" in commands) == (tls == "unnamed")
+    secret = plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/oomcast-token")
+    (tmp_path / "token").write_bytes(base64.b64decode(secret["data"]["token"]))
+    environment = plane.environment | {"PATH": f"{tool('kubectl').parent}:/usr/bin"}
+    commands = commands.replace("/api/v1/status", "/metrics").replace(
+        "curl", f"{shlex.join(AS_NOBODY)} curl --fail"
+    )
+    with Agent(tmp_path, *flags, listen=f"127.0.0.1:{port}"), open_folder() as folder:
+        assert "oomcast_series_limit" in output_of(
+            "sh", "-ec", commands, cwd=folder, env=environment
+        )
+
+
 def test_the_pod_monitor_keeps_the_agents_own_pod_off_its_series(everything, cgroup, tmp_path):
     """A real Prometheus gets the endpoint's settings, and a target as the operator labels it."""
     prometheus = shutil.which("prometheus") or unavailable("prometheus is not installed")
@@ -168,6 +378,7 @@ def test_the_pod_monitor_keeps_the_agents_own_pod_off_its_series(everything, cgr
     (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
     assert endpoint["port"] == container_of(everything)["ports"][0]["name"]
     labels = {"namespace": "oomcast", "pod": "oomcast-x", "container": "agent", "job": "a/b"}
+    labels["service"] = "oomcast"
     labels["__meta_kubernetes_pod_node_name"] = "gpu-1"
     relabelings = [
         {key.replace("Label", "_label"): value for key, value in rule.items()}
@@ -207,6 +418,7 @@ def test_the_pod_monitor_keeps_the_agents_own_pod_off_its_series(everything, cgr
             finally:
                 server.kill()
     assert (own["job"], own["node"]) == (job["job"], job["node"]) == ("oomcast", "gpu-1")
+    assert own["instance"] == job["instance"] == "gpu-1"
     assert set(own) == {"__name__", "job", "instance", "node"}
     assert not {"pod", "namespace"} & set(job)
 
@@ -215,6 +427,7 @@ def test_secrets_reach_the_agent_and_the_pod_monitor():
     values = [
         "podMonitor.enabled=true",
         *(f"{n}.secretName={n}-secret" for n in ("tls", "auth", "notify")),
+        *("notify.format=json", "notify.caKey=ca.crt"),
     ]
     assert "tls.serverName" in refusal(*settings(*values))
     objects = render(*settings(*values, "tls.serverName=oomcast", "networkPolicy.enabled=true"))
@@ -231,7 +444,10 @@ def test_secrets_reach_the_agent_and_the_pod_monitor():
         "--tls-key": "tls-secret",
         "--token-file": "auth-secret",
         "--notify-file": "notify-secret",
+        "--notify-ca": "notify-secret",
     }
+    assert "--notify-format=json" in container["args"]
+    assert not [m for m in container["volumeMounts"] if "subPath" in m], "it would not be renewed"
     assert container["livenessProbe"]["httpGet"]["scheme"] == "HTTPS"
     (endpoint,) = objects["PodMonitor"][0]["spec"]["podMetricsEndpoints"]
     assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "oomcast")

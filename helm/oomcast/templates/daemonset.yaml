@@ -3,30 +3,42 @@
 {{- $appArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
 {{- if and $secrets.auth (not .Values.auth.secretName) }}
-{{- /* The agent reads the token at its start, so a new one must restart it. */}}
+{{- /* Prometheus sends a newly drawn token at once, so the agents do not wait for the kubelet to bring it. */}}
 {{- $_ := set $annotations "checksum/token" (include "oomcast.token" . | sha256sum) }}
 {{- end }}
 {{- if and $security.appArmorProfile (not $security.privileged) (not $appArmorField) }}
 {{- $profile := $security.appArmorProfile }}
 {{- $spellings := dict "Unconfined" "unconfined" "RuntimeDefault" "runtime/default" "Localhost" (print "localhost/" $profile.localhostProfile) }}
 {{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/agent" (get $spellings $profile.type) }}
+{{- end }}
+{{- $strategy := merge (deepCopy .Values.updateStrategy) (dict "type" "RollingUpdate") }}
+{{- if eq $strategy.type "RollingUpdate" }}
+{{- $strategy = merge $strategy (dict "rollingUpdate" (dict "maxUnavailable" .Values.maxUnavailable)) }}
+{{- end }}
+{{- if and (or .Values.notify.caKey (ne .Values.notify.format "slack")) (not $secrets.notify) }}
+{{- fail "notify.format and notify.caKey need a webhook in notify.secretName" }}
+{{- end }}
+{{- if and .Values.kubernetes.podLabels (not .Values.kubernetes.enabled) }}
+{{- fail "kubernetes.podLabels needs kubernetes.enabled, since the labels come from the API server" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: {{ include "oomcast.fullname" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "oomcast.namespace" . | quote }}
   labels:
     {{- include "oomcast.labels" . | nindent 4 }}
+  {{- with .Values.daemonsetAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
+  revisionHistoryLimit: {{ .Values.revisionHistoryLimit }}
   selector:
     matchLabels:
       {{- include "oomcast.selector" . | nindent 6 }}
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      # No surge: the state directory takes one agent at a time.
-      maxUnavailable: {{ .Values.maxUnavailable }}
+    {{- toYaml $strategy | nindent 4 }}
   template:
     metadata:
       labels:
@@ -43,16 +55,18 @@ spec:
       serviceAccountName: {{ include "oomcast.serviceAccount" . | quote }}
       automountServiceAccountToken: {{ .Values.kubernetes.enabled }}
       enableServiceLinks: false
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      {{- with .Values.image.pullSecrets }}
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      {{- with concat .Values.image.pullSecrets .Values.imagePullSecrets ((.Values.global).imagePullSecrets | default list) }}
       imagePullSecrets:
         {{- range . }}
-        - name: {{ quote . }}
+        - {{ kindIs "string" . | ternary (dict "name" .) . | toJson }}
         {{- end }}
       {{- end }}
-      {{- range $key := list "nodeSelector" "affinity" "tolerations" }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $key := list "priorityClassName" "runtimeClassName" "dnsPolicy" "dnsConfig" "nodeSelector" "affinity" "tolerations" }}
       {{- with get $.Values $key }}
       {{ $key }}:
         {{- toYaml . | nindent 8 }}
@@ -69,6 +83,13 @@ spec:
             - --cgroup-root=/host/sys/fs/cgroup
             - --interval={{ .Values.agent.interval }}
             - --process-series={{ .Values.agent.processSeries }}
+            - --watch={{ .Values.agent.watch }}
+            {{- range list .Values.podMonitor .Values.serviceMonitor }}
+            {{- /* Prometheus drops a whole scrape that is over its limit. 200 is room for the agent's own series. */}}
+            {{- if and .enabled .sampleLimit (not (join " " $.Values.agent.extraArgs | contains "--max-series")) }}
+            - --max-series={{ sub (int .sampleLimit) 200 }}
+            {{- end }}
+            {{- end }}
             - --log-level={{ .Values.agent.logLevel }}
             {{- with .Values.agent.match }}
             {{- /* The kubelet expands $(NAME) and halves $$. */}}
@@ -81,6 +102,9 @@ spec:
             - --kubernetes-node=$(NODE_NAME)
             - --kubernetes-events={{ .Values.kubernetes.events | ternary "on" "off" }}
             - --event-horizon={{ .Values.kubernetes.eventHorizon }}
+            {{- range .Values.kubernetes.podLabels }}
+            - --pod-label={{ . }}
+            {{- end }}
             {{- end }}
             {{- if $secrets.tls }}
             - --tls-cert=/etc/oomcast/tls/tls.crt
@@ -93,6 +117,10 @@ spec:
             {{- end }}
             {{- if $secrets.notify }}
             - --notify-file=/etc/oomcast/notify/{{ .Values.notify.key }}
+            - --notify-format={{ .Values.notify.format }}
+            {{- with .Values.notify.caKey }}
+            - --notify-ca=/etc/oomcast/notify/{{ . }}
+            {{- end }}
             {{- end }}
             {{- range .Values.agent.extraArgs }}
             - {{ quote . }}
@@ -102,6 +130,13 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            {{- range $name, $value := .Values.env }}
+            {{- $text := kindIs "string" $value | ternary $value (toJson $value) }}
+            - {{ kindIs "map" $value | ternary $value (dict "name" $name "value" $text) | toJson }}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: {{ .Values.agent.port }}
@@ -149,6 +184,10 @@ spec:
               {{- end }}
             - name: state
               mountPath: /var/lib/oomcast
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- /* Whole Secrets, since the kubelet does not renew a file that is mounted by subPath. */}}
             {{- range $name, $secret := $secrets }}
             {{- if $secret }}
             - name: {{ $name }}
@@ -157,6 +196,9 @@ spec:
             {{- end }}
             {{- end }}
       volumes:
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         {{- range $name, $secret := $secrets }}
         {{- if $secret }}
         - name: {{ $name }}

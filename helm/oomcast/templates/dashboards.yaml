@@ -5,7 +5,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ include "oomcast.clusterName" $ }}.{{ $name }}
-  namespace: {{ $.Values.dashboards.namespace | default $.Release.Namespace | quote }}
+  namespace: {{ $.Values.dashboards.namespace | default (include "oomcast.namespace" $) | quote }}
   labels:
     {{- include "oomcast.labelsWith" (list $ $.Values.dashboards.labels) | nindent 4 }}
   {{- with $.Values.dashboards.annotations }}

@@ -6,7 +6,7 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ include "oomcast.fullname" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "oomcast.namespace" . | quote }}
   labels:
     {{- include "oomcast.labels" . | nindent 4 }}
 spec:
@@ -24,7 +24,9 @@ spec:
   {{- end }}
   {{- if .Values.notify.secretName }}
     - ports:
-        - {port: 443}
+        {{- range .Values.networkPolicy.webhookPorts }}
+        - port: {{ . }}
+        {{- end }}
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
   {{- end }}

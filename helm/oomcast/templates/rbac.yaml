@@ -28,5 +28,5 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: {{ include "oomcast.serviceAccount" . | quote }}
-    namespace: {{ .Release.Namespace | quote }}
+    namespace: {{ include "oomcast.namespace" . | quote }}
 {{- end }}

@@ -6,7 +6,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: {{ include "oomcast.tokenSecret" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "oomcast.namespace" . | quote }}
   labels:
     {{- include "oomcast.labels" . | nindent 4 }}
 data:

@@ -3,8 +3,12 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ include "oomcast.serviceAccount" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "oomcast.namespace" . | quote }}
   labels:
     {{- include "oomcast.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 automountServiceAccountToken: false
 {{- end }}
