@@ -10,11 +10,11 @@ route:
   repeat_interval: 12h
   routes:
     # This comes first, so that no later route can page for a job's own limit. A job's pods and
-    # steps share a `subject`, and so a message. The wait is short, since the kill may be near.
+    # steps share a `subject`, and so a message. It does not wait, since the kill may be near.
     - matchers: [audience="owner"]
       receiver: other-owners
       group_by: [subject, user]
-      group_wait: 10s
+      group_wait: 0s
       group_interval: 1m
       routes:
         - {matchers: [namespace="vision"], receiver: vision}
@@ -30,6 +30,10 @@ inhibit_rules:
   - source_matchers: [audience="on-call", severity="critical"]
     target_matchers: [audience="on-call", severity="warning"]
     equal: [alertname, instance, kind, device]
+  # A forecast stands for one more evaluation after its kill.
+  - source_matchers: [audience="owner", alertname="OomcastOomKill"]
+    target_matchers: [audience="owner", alertname="OomcastKillPredicted"]
+    equal: [subject]
 
 # An alert also resolves when its job has been killed, so none of these says "resolved".
 receivers:

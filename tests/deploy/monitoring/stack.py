@@ -1,14 +1,18 @@
-"""Real Prometheus and Alertmanager on loopback, set up as the docs say, and a webhook."""
+"""Real Prometheus and Alertmanager on loopback, set up as the docs say, and their receivers."""
 
 import contextlib
+import email.policy
 import http.server
+import itertools
 import json
 import re
 import shutil
+import socketserver
 import subprocess
 import threading
 import urllib.error
 import urllib.parse
+from types import SimpleNamespace
 
 import yaml
 
@@ -83,32 +87,56 @@ def prometheus(folder, targets, alertmanager=None, **scrape):
         yield Prometheus(address)
 
 
-def alertmanager(folder, webhook_url):
-    config = yaml.safe_load(documented("alerts.md", "alertmanager.yml"))
+def alertmanager(folder, receivers, **waits):
+    """The shipped example, with the addresses of `receivers` and these waits on every route."""
+    config = yaml.safe_load((DASHBOARDS / "alertmanager.yaml").read_text())
+    config["global"] |= {"smtp_smarthost": receivers.smtp, "smtp_require_tls": False}
     for receiver in config["receivers"]:
-        receiver["webhook_configs"][0]["url"] = webhook_url
+        for hook in receiver.get("webhook_configs", []):
+            hook["url"] = receivers.url + receiver["name"]
+    for route in (config["route"], *config["route"]["routes"]):
+        route |= waits
     flags = ["--storage.path=notifications", "--cluster.listen-address="]
     return _server("prometheus-alertmanager", folder, config, *flags)
 
 
 @contextlib.contextmanager
-def webhook(on_alert):
-    """Yields its URL."""
+def receivers(on_message):
+    """Yields the `url` of a webhook and the `smtp` address of a mail server.
 
-    class Handler(http.server.BaseHTTPRequestHandler):
+    `on_message` gets a post's path and its JSON, or a mail's recipient and the mail.
+    """
+
+    class Webhook(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            for alert in body["alerts"]:
-                on_alert(alert)
+            on_message(self.path.removeprefix("/"), body)
             self.send_response(200)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()
+    class Mailbox(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 ready\r\n")
+            for line in self.rfile:
+                if line.startswith(b"RCPT"):
+                    recipient = re.search("<(.*)>", line.decode())[1]
+                elif line.startswith(b"DATA"):
+                    self.wfile.write(b"354 go on\r\n")
+                    text = b"".join(itertools.takewhile(b".\r\n".__ne__, self.rfile))
+                    on_message(recipient, email.message_from_bytes(text, policy=email.policy.SMTP))
+                self.wfile.write(b"221 bye\r\n" if line.startswith(b"QUIT") else b"250 ok\r\n")
+
+    with (
+        http.server.HTTPServer(("127.0.0.1", 0), Webhook) as web,
+        socketserver.TCPServer(("127.0.0.1", 0), Mailbox) as mail,
+        contextlib.ExitStack() as serving,
+    ):
+        for server in (web, mail):
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            serving.callback(server.shutdown)
+        yield SimpleNamespace(
+            url=f"http://127.0.0.1:{web.server_port}/", smtp=f"127.0.0.1:{mail.server_address[1]}"
+        )

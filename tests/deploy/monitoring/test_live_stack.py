@@ -72,9 +72,10 @@ def run(own_cgroup, tmp_path_factory):
     run = SimpleNamespace(received=[])
     forecast = f'workload:oomcast_seconds_to_kill:min{{workload="{LEAKY}"}}'
 
-    def receive(alert):
-        if alert["labels"].get("workload") in (LEAKY, HEALTHY):
-            run.received.append(alert | {"kills": leaky.oom_kills(), "at": time.time()})
+    def receive(receiver, message):
+        for alert in message["alerts"] if receiver == "other-owners" else []:
+            if alert["labels"].get("workload") in (LEAKY, HEALTHY):
+                run.received.append(alert | {"kills": leaky.oom_kills(), "at": time.time()})
 
     def arrived(name):
         return next((a for a in run.received if a["labels"]["alertname"] == name), None)
@@ -82,7 +83,8 @@ def run(own_cgroup, tmp_path_factory):
     with contextlib.ExitStack() as running:
         start = running.enter_context
         agent = start(Agent(folder, interval=None, match=None))
-        alertmanager = start(stack.alertmanager(folder, start(stack.webhook(receive))))
+        receivers = start(stack.receivers(receive))
+        alertmanager = start(stack.alertmanager(folder, receivers, group_interval="1s"))
         targets = [{"targets": [agent.url.removeprefix("http://")], "labels": {"node": "gpu-7"}}]
         run.prometheus = prometheus = start(
             stack.prometheus(folder, targets, alertmanager, metric_relabel_configs=AS_POD)
@@ -118,7 +120,7 @@ def test_the_alert_arrives_before_the_kill_and_says_who_when_and_why(run):
     alert = run.predicted
     print(f"{run.killed_at - alert['at']:.1f} s before the kill:", alert["annotations"])
     assert (alert["kills"], alert["status"]) == (0, "firing")
-    assert alert["labels"]["severity"] == "critical"
+    assert (alert["labels"]["audience"], alert["labels"]["severity"]) == ("owner", "warning")
     who = f"{LEAKY} in pod ml/bert-0 in Slurm job 4711 on gpu-7"
     assert re.fullmatch(
         rf"{who} will be OOM-killed in about [\dms ]+", alert["annotations"]["summary"]
@@ -126,6 +128,7 @@ def test_the_alert_arrives_before_the_kill_and_says_who_when_and_why(run):
     facts = alert["annotations"]["description"]
     assert facts.startswith(f"Cgroup {run.cgroup} uses ")
     assert re.search(r"Cause: cow .* Culprit: rank 0 worker \d .* Likely victim: rank 0 ", facts)
+    assert re.search(r"Fix: .*NumPy arrays", facts)
 
 
 def test_the_kill_is_reported_with_its_victim_and_cause(run):
@@ -135,17 +138,12 @@ def test_the_kill_is_reported_with_its_victim_and_cause(run):
     assert "The cgroup ran out. Cause: cow." in facts
 
 
-def test_the_forecast_alert_says_that_the_job_was_killed_before_it_resolves(run):
-    def summaries():
-        alerts = run.prometheus.api("alerts")["alerts"]
-        return {
-            alert["annotations"]["summary"].split("gpu-7 ")[1]
-            for alert in alerts
-            if alert["labels"]["alertname"] == "OomcastKillPredicted"
-            and alert["labels"].get("workload") == LEAKY
-        }
+def test_the_kills_alert_takes_the_place_of_the_forecasts(run):
+    def firing():
+        alerts = [alert["labels"] for alert in run.prometheus.api("alerts")["alerts"]]
+        return [labels["alertname"] for labels in alerts if labels.get("workload") == LEAKY]
 
-    eventually(lambda: summaries() == {"was OOM-killed, as forecast"}, "the alert's last text")
+    eventually(lambda: firing() == ["OomcastOomKill"], "one alert")
 
 
 def test_the_healthy_job_has_no_alert(run):
@@ -169,8 +167,9 @@ def test_every_rule_evaluates_and_every_recording_rule_has_data(run):
 def test_the_rules_read_only_metrics_that_the_agent_served(run):
     read = re.findall(r"(?<!:)\boomcast_\w+", " ".join(r["query"] for r in run.prometheus.rules()))
     served = run.prometheus.api("label/__name__/values")
-    kubernetes_only = {"oomcast_kubernetes_connected", "oomcast_kubernetes_events_total"}
-    assert set(read) - set(served) == kubernetes_only
+    kubernetes = {"oomcast_kubernetes_connected", "oomcast_kubernetes_events_total"}
+    optional = {"oomcast_webhook_posts_total", "oomcast_tls_certificate_expiry_timestamp_seconds"}
+    assert set(read) - set(served) == kubernetes | optional
 
 
 def test_every_query_of_both_dashboards_has_data(run):
