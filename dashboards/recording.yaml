@@ -71,14 +71,13 @@ groups:
             or on (instance, hpc_job) oomcast_domain_limit_bytes{kind="job", pod=""}
           )
 
-      # Outside those, each innermost limit that has one owner. Slices, and the cgroups in which the
-      # kubelet and Slurm group their jobs, have limits that no job asked for.
+      # Outside those, each innermost limit that has one owner. No job asked for a slice's limit.
+      # `path` and `within` are the cgroups to compare: its own, and that of its pod or Slurm job.
       - record: domain:oomcast_other_limit:info
         expr: |
           group by (instance, kind, cgroup) (
             label_replace(label_replace(
-              oomcast_domain_owner_info{kind="cgroup",
-                cgroup!~`/|.*\.slice|.*/(kubepods|burstable|besteffort|slurm(_[^/]+)?(/uid_\d+)?)|.*slurmstepd\.scope`},
+              oomcast_domain_owner_info{kind="cgroup", cgroup!~`/|.*\.slice`},
               "path", "$1", "cgroup", "(.*)"),
               "within", "$1", "cgroup", `(.*?(pod[0-9a-f_-]{32,36}(\.slice)?|/job_\d+|slurmstepd\.scope/s\w{13}))(/.*)?`)
             unless on (instance, within)

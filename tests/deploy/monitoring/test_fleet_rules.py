@@ -52,7 +52,7 @@ def asked(case, *rows):
 )
 def test_a_pod_counts_once_and_the_limit_of_all_pods_never(top, pod, container):
     case, pod = Case(1), f"{top}/{pod}"
-    limit(case, top, 900, POD_A, {})  # it has the labels of the node's only job
+    limit(case, top, 900, POD_A, None)  # it has the labels of the node's only job
     limit(case, pod, 70, POD_A, {}, used=33)
     limit(case, f"{pod}/{container}", 64, POD_A, {})
     limit(case, f"{pod}/{container}/inner", 32, POD_A, {})
@@ -61,9 +61,9 @@ def test_a_pod_counts_once_and_the_limit_of_all_pods_never(top, pod, container):
     limit(case, "", 8, POD_A | {"kind": "shm", "device": "0:61"}, {})
     limit(case, "", 1000, {"kind": "host"}, None)
     # A pod has no limit unless each of its containers has one.
-    limit(case, top, 900, POD_B | OTHER_NODE, {})
+    limit(case, top, 900, POD_B | OTHER_NODE, None)
     limit(case, f"{pod}/{container}", 16, POD_B | OTHER_NODE, {})
-    limit(case, top, 900, POD_B | {"instance": "gpu-9"}, {})
+    limit(case, top, 900, POD_B | {"instance": "gpu-9"}, None)
     asked(case, (TEAM_A, 70, 33), (TEAM_B, 16, 8))
 
 
@@ -75,12 +75,12 @@ def test_a_pod_counts_once_and_the_limit_of_all_pods_never(top, pod, container):
 def test_a_slurm_job_counts_once_on_each_node(top, job):
     case, job = Case(1), f"{top}/{job}"
     for node in (NODE, OTHER_NODE):
-        limit(case, top, 900, SLURM | node, ALICE)
+        limit(case, top, 900, SLURM | node, None)
         limit(case, job, 100, node | {"hpc_job": "4711"}, ALICE, used=45)
         limit(case, "", 100, node | {"hpc_job": "4711", "kind": "job", "device": "4711"}, ALICE)
         for step in ("0", "1", "batch"):
             limit(case, f"{job}/step_{step}/user", 40, SLURM | node | {"hpc_step": step}, ALICE)
-    limit(case, top, 900, SLURM | {"instance": "gpu-9"}, BOB)  # this job has no limit
+    limit(case, top, 900, SLURM | {"instance": "gpu-9"}, None)  # this job has no limit
     asked(case, (ALICE, 200, 90))
 
 
