@@ -56,7 +56,7 @@ Domain::Domain(const SavedDomainHistory& saved, const DomainProcesses& processes
                Inspections& inspections)
     : track_(saved, processes),
       outlook_(saved.alarm_since),
-      investigator_(saved.cause, saved.loader),
+      investigator_(saved),
       news_(saved.told) {
   project(processes, inspections.censuses);
   assess(processes, inspections, false);
@@ -66,8 +66,7 @@ Domain::Domain(const SavedDomainHistory& saved, const DomainProcesses& processes
 SavedDomainHistory Domain::saved() const {
   SavedDomainHistory saved = track_.saved();
   saved.alarm_since = alarm_since();
-  saved.cause = investigator_.cause();
-  saved.loader = investigator_.has_had_loader();
+  investigator_.save_to(saved);
   saved.told = news_.told();
   return saved;
 }

@@ -50,6 +50,11 @@ struct SavedDomainPoint {
   float surveyed = 0, tensors = 0, pinned = 0, files = 0;  // from ShmemSurvey
 };
 
+// The stretch of growth that the cause was given for: three times, and the use at its two ends.
+struct SavedEpisode {
+  double from = 0, first = 0, until = 0, base = 0, top = 0;
+};
+
 struct SavedDomainHistory {
   DomainSample sample;  // the last one
   std::vector<SavedDomainPoint> points;
@@ -58,6 +63,7 @@ struct SavedDomainHistory {
   Cause cause = Cause::none;  // as it was last given
   bool loader = false;        // the job has had DataLoader workers
   std::optional<NewsTold> told;
+  std::optional<SavedEpisode> episode;
 };
 
 struct SavedCapture {

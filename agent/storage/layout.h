@@ -79,8 +79,9 @@ OOMCAST_STORED(SavedProcessHistory, v.points, v.inherited, v.cow_counted, v.cow_
 OOMCAST_STORED(SavedDomainPoint, v.t, v.level, v.used, v.low, v.high, v.high_t, v.capacity, v.parts,
                v.children, v.refaulted, v.published, v.mean_t, v.mean_used, v.workers, v.copies,
                v.loaded, v.generation, v.surveyed, v.tensors, v.pinned, v.files)
+OOMCAST_STORED(SavedEpisode, v.from, v.first, v.until, v.base, v.top)
 OOMCAST_STORED(SavedDomainHistory, v.sample, v.points, v.job_began, v.alarm_since, v.cause,
-               v.loader, v.told)
+               v.loader, v.told, v.episode)
 OOMCAST_STORED(SavedCapture, v.blame, v.first_worker_ns, v.growing_since_ns, v.workers)
 OOMCAST_STORED(SavedHistory, v.time_ns, v.keep_ended_ns, v.identities, v.live, v.ended, v.processes,
                v.domains, v.workloads, v.recent_victims, v.captures, v.censuses)

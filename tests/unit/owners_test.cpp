@@ -220,6 +220,20 @@ TEST_CASE("a restart of the agent tells no standing alarm again") {
   CHECK(sent == 1);
 }
 
+TEST_CASE("a restart of the agent keeps the cause of growth that has paused under an alarm") {
+  const Job job{[](double t) { return Usage{.main = 7 * std::min(t, 100.0)}; }};
+  Analyzer analyzer;
+  int compared = 0;
+  for (int t = 0; t < 160; ++t) {
+    Analyzer restarted = after_restart(analyzer);
+    const DomainState kept = analyzer.add(job.at(t)).domains.front();
+    if (t <= 100 || !kept.forecast.alarm) continue;
+    CHECK(restarted.add(job.at(t)).domains.front().diagnosis.cause == kept.diagnosis.cause);
+    ++compared;
+  }
+  CHECK(compared > 5);
+}
+
 TEST_CASE("a job that is killed again and again takes few notices, and only spare reports") {
   const Scratch scratch;
   const StateDir dir = must(StateDir::open(scratch.path));

@@ -210,6 +210,19 @@ WorkerTotals::WorkerTotals(const DomainProcesses& occupants, double started_by) 
   one_startup = all_fresh && !gaps.empty() && gaps.back() <= 4 * gaps[gaps.size() / 4];
 }
 
+Investigator::Investigator(const SavedDomainHistory& saved)
+    : cause_(saved.cause), loader_(saved.loader) {
+  if (const auto& old = saved.episode)
+    episode_ = {old->from, old->first, old->until, old->base, old->top};
+}
+
+void Investigator::save_to(SavedDomainHistory& saved) const {
+  saved.cause = cause_.held();
+  saved.loader = loader_;
+  if (const auto& own = episode_)
+    saved.episode = {own->from, own->first, own->until, own->base, own->top};
+}
+
 Findings Investigator::find(const Scene& scene, Inspections& inspections) {
   constexpr int32_t kFewestFiles = 16;
   const double now = scene.points.back().t;

@@ -5,6 +5,7 @@
 #include "agent/analysis/findings/censuses.h"
 #include "agent/analysis/findings/episode.h"
 #include "agent/analysis/findings/stack_captures.h"
+#include "agent/model/saved_history.h"
 
 namespace oomcast {
 
@@ -16,8 +17,9 @@ struct Inspections {
 
 class Investigator {
  public:
-  explicit Investigator(Cause cause = Cause::none, bool loader = false)
-      : cause_(cause), loader_(loader) {}
+  Investigator() = default;
+  explicit Investigator(const SavedDomainHistory& saved);
+  void save_to(SavedDomainHistory& saved) const;
 
   // Call once a sample.
   const Findings& update(const Scene& scene, Inspections& inspections);
@@ -27,14 +29,12 @@ class Investigator {
     return episode_ ? std::optional(episode_->from) : std::nullopt;
   }
   [[nodiscard]] const Findings& findings() const { return findings_; }
-  [[nodiscard]] Cause cause() const { return cause_.held(); }
-  [[nodiscard]] bool has_had_loader() const { return loader_; }
 
  private:
   Findings find(const Scene& scene, Inspections& inspections);
 
   CauseHold cause_;
-  bool loader_;  // there have been DataLoader workers; there are none between epochs
+  bool loader_ = false;  // there have been DataLoader workers; there are none between epochs
   std::optional<Episode> episode_;
   std::optional<double> explained_since_;  // the start of the growth that the held cause explains
   bool alarmed_ = false;                   // at the last sample
