@@ -128,6 +128,13 @@ def test_stacks_are_captured_only_if_asked_for():
     assert "--stacks" in container_of(render(*settings("agent.stacks=true")))["args"]
 
 
+def test_a_flag_in_extra_args_is_not_given_twice():
+    extra = "agent.extraArgs={--watch=frameworks,--max-series=900}"
+    objects = render(*settings(extra, "podMonitor.enabled=true", "podMonitor.sampleLimit=5000"))
+    flags = [word.split("=")[0] for word in container_of(objects)["args"]]
+    assert len(flags) == len(set(flags))
+
+
 def test_a_pattern_stays_text():
     objects = render('--set-literal=agent.match=^(a: #"b)$|$(NODE_NAME)')
     assert '--match=^(a: #"b)$$|$$(NODE_NAME)' in container_of(objects)["args"]

@@ -83,7 +83,9 @@ spec:
             - --cgroup-root=/host/sys/fs/cgroup
             - --interval={{ .Values.agent.interval }}
             - --process-series={{ .Values.agent.processSeries }}
+            {{- if ne .Values.agent.watch "jobs" }}
             - --watch={{ .Values.agent.watch }}
+            {{- end }}
             {{- range list .Values.podMonitor .Values.serviceMonitor }}
             {{- /* Prometheus drops a whole scrape that is over its limit. 200 is room for the agent's own series. */}}
             {{- if and .enabled .sampleLimit (not (join " " $.Values.agent.extraArgs | contains "--max-series")) }}

@@ -169,7 +169,6 @@ def alerts_to(run, receiver):
 def test_each_owner_gets_one_message_with_the_holder_and_the_fix_and_nothing_of_another(run, name):
     (message,) = run.inbox[LEAKERS[name]]
     text = text_of(message)
-    print(text)
     assert text.count("will be OOM-killed in about") == (1 if name == "physics" else 2)
     assert f"Holder: {name}_kept (list). Fix: " in text
     assert run.cgroups[name].oom_kills() == 0
@@ -200,7 +199,8 @@ def test_the_job_that_is_killed_again_and_again_is_one_alert(run):
 
 def test_on_call_gets_nothing(run):
     assert alerts_to(run, "on-call") == alerts_to(run, "tickets") == []
-    assert {rule["health"] for rule in run.prometheus.rules()} == {"ok"}
+    # A rule that fails would be silent too. Those that run once a minute may not have run yet.
+    assert {rule["health"] for rule in run.prometheus.rules()} - {"unknown"} == {"ok"}
 
 
 def test_an_agent_at_a_new_address_repeats_no_alert(run):
