@@ -83,6 +83,7 @@ def agent(node, started, killed):
     for name, value in (("series", 240), ("series_dropped", 0), ("watched_processes", 6)):
         yield name, {}, value
     yield from domain({"kind": "host"}, 512, 128)
+    yield from domain({"kind": "cgroup", "cgroup": "/shared"}, 4, 3)  # the tightest of all
     if node in ("gpu-7", "gpu-8"):
         pod = f"/kubepods/pod{'a' * 32}"
         yield from job(TEAM_A, {}, pod, 63, 48, busy=True, cause="trainer_growth", left=300)

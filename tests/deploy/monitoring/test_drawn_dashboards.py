@@ -123,7 +123,7 @@ def test_the_jobs_pickers_go_from_the_owner_to_the_job_and_its_nodes(prometheus)
     assert options["owner"] == ["alice", "team-a", "team-b"]
     assert (options["title"], options["instance"]) == ([TRAIN_0], ["gpu-7", "gpu-9"])
     cgroups = View(prometheus, "job", owner="alice").options["cgroup"]
-    assert cgroups == ["/slurm/uid_1000/job_4711/inner", "/slurm/uid_1000/job_4711"]
+    assert cgroups == ["/slurm/uid_1000/job_4711/inner", "/slurm/uid_1000/job_4711", "/shared"]
 
 
 @pytest.mark.parametrize(("owner", "alone_on"), [("team-a", "gpu-8"), ("team-b", "gpu-9")])
