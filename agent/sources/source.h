@@ -44,6 +44,9 @@ class Source {
   // Queues those events for the next reading. Returns whether that reading should be taken now.
   virtual bool drain() { return false; }
 
+  // The events that wait for the next reading. Null if the source does not see them all.
+  [[nodiscard]] virtual const std::vector<TaskReading>* waiting_events() const { return nullptr; }
+
   [[nodiscard]] virtual int64_t map_bytes() const { return 0; }
   [[nodiscard]] virtual ProbeCost cost() const { return {}; }
 

@@ -37,12 +37,17 @@ struct Node {
   bool churns_by_munmap = false;  // else by madvise, which no probe counts
   double worst_loss = 0;          // of a process in any 10 s
   double attached_share = 0;
+  bool reads_sharing = false;
 
   void read_table(CopyEstimates& copies, FaultBudget& budget, double now) {
     std::vector<int32_t> watched;
+    std::vector<TaskReading> table;
+    TaskReading parent{{.key = {1000, 1}}};
+    copies.add_to(parent, budget.is_attached());
     for (Simulated& process : processes) {
       watched.push_back(static_cast<int32_t>(watched.size()) + 1);
       TaskReading task{{.key = {watched.back(), 1},
+                        .parent = parent.sample.key,
                         .facts = {.forked = true},
                         .memory = {.anon = mib(100) + static_cast<int64_t>(process.grown) * 4096},
                         .minor_faults = static_cast<int64_t>(process.faults),
@@ -55,8 +60,14 @@ struct Node {
       }
       if (counts_flushes) task.tlb_flushes = static_cast<int64_t>(process.flushes);
       copies.add_to(task, budget.is_attached());
-      process.told = task.sample;
+      table.push_back(task);
     }
+    copies.correct(table, watched, now, [&](const ProcessSample& fork) -> std::optional<int64_t> {
+      const double copied = processes.at(static_cast<size_t>(fork.key.pid) - 1).copied;
+      if (!reads_sharing) return std::nullopt;
+      return mib(100) - static_cast<int64_t>(copied) * 4096;
+    });
+    for (size_t i = 0; i < table.size(); ++i) processes[i].told = table[i].sample;
     budget.add(copies.end_table(watched), now);
   }
 
@@ -145,6 +156,20 @@ TEST_CASE("property: no process loses 1% in any 10 s, and copies stay near the t
     check_copies(node.processes[1], 0.02);
     check_copies(node.processes.back(), 0.05);
   }
+}
+
+TEST_CASE("without a count of flushes, what a fork still shares shows a burst among its churn") {
+  const auto load = [](double t) {
+    return Load{.copies = t > 20.3 && t < 20.5 ? 100'000.0 : 50, .churn = 200'000};
+  };
+  Node node{.processes = {{load}}, .counts_flushes = false};
+  Node unread = node;
+  unread.run(60);
+  CHECK(static_cast<double>(must(unread.processes[0].told.cow_copied)) <
+        unread.processes[0].copied * 4096 / 2);
+  node.reads_sharing = true;
+  node.run(60);
+  check_copies(node.processes[0], 0.01);
 }
 
 TEST_CASE("a quiet node is counted exactly, and a flood that copies nothing gets no hooks") {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "agent/base/units.h"
+
 namespace oomcast {
 namespace {
 
@@ -40,6 +42,7 @@ CopyEstimates::Faults CopyEstimates::stretch_to(const Counters& now, const Proce
   Faults stretch{.all = static_cast<double>(now.faults - last.faults),
                  .copies = static_cast<double>(std::max<int64_t>(now.copies - last.copies, 0))};
   const auto grown = static_cast<double>(std::max<int64_t>(now.resident - last.resident, 0));
+  stretch.possible = std::max(stretch.all - grown, 0.0);
   if (now.resident == 0 || now.exec_id != last.exec_id) {  // the address space is gone
     stretch.candidates = process.candidate_share * stretch.all;
   } else if (now.flushes) {
@@ -86,6 +89,7 @@ void CopyEstimates::estimate(const Faults& stretch, bool in_doubt, Process& proc
   const bool is_unknown = in_doubt && measured.copies < kFewestForCorrection;
   const double copies = std::max(is_unknown ? 0 : predict(measured, stretch), stretch.copies);
   process.estimated += copies - stretch.copies;
+  process.possible += std::max(stretch.possible, copies) - stretch.copies;
   if (in_doubt) process.variance += std::pow(stretch.candidates / 2, 2);
   if (is_unknown) return;
   Faults& unchecked = process.unchecked;
@@ -132,6 +136,9 @@ void CopyEstimates::add_to(TaskReading& task, bool counted) {
                            .resident = sample.inherited.value_or(0) / page_size_};
     process.last = sample.counted_from_start ? at_fork : now;
     if (parent != nullptr) process.measured = parent->of_children;
+    process.sharing = {.t = to_seconds(sample.key.start_ns),
+                       .parents_copies = parent != nullptr ? parent->copies() : 0};
+    if (sample.counted_from_start) process.sharing.shared = at_fork.resident;
   }
   if (now.faults <= process.last.faults) {  // an event can be older than the last table
     if (now.faults == process.last.faults) process.last = now;
@@ -154,6 +161,50 @@ void CopyEstimates::add_to(TaskReading& task, bool counted) {
     estimate(stretch, !now.flushes && process.may_reuse_until >= tables_, process);
   }
   write_result(process, sample);
+}
+
+// Each copy ends the sharing of a page. So can a copy by the parent, for one of its `forks`. The
+// estimate stays as it is if it lies between the two figures that this leaves.
+void CopyEstimates::correct(const Sharing& now, double forks, Process& process) {
+  const Sharing before = std::exchange(process.sharing, now);
+  const double possible = std::exchange(process.possible, 0);
+  if (!before.shared || !now.shared) return;
+  const double most = *before.shared - *now.shared;
+  const double least = most - std::max(now.parents_copies - before.parents_copies, 0.0) / forks;
+  const double copies = now.copies - before.copies;
+  const double change = std::clamp(std::clamp(copies, least, most) - copies, -possible, possible);
+  process.estimated = std::max(process.estimated + change, 0.0);
+  process.sharing.copies = process.copies();
+  process.unchecked = {};
+}
+
+// Those that have waited longest come first.
+void CopyEstimates::correct(std::span<TaskReading> table, const std::vector<int32_t>& watched,
+                            double now, const ReadShared& read_shared) {
+  constexpr double kShareOfAge = 0.1;  // between two readings
+  constexpr double kLongestGap = 120;
+  std::vector<std::pair<Process*, ProcessSample*>> due;
+  std::map<ProcessKey, double> forks;  // by parent
+  for (TaskReading& task : table) {
+    ProcessSample& sample = task.sample;
+    Process* process = task.tlb_flushes || !sample.facts.forked ? nullptr : own_.find(sample.key);
+    if (process == nullptr) continue;
+    ++forks[sample.parent];
+    const double gap = std::min(kShareOfAge * (now - to_seconds(sample.key.start_ns)), kLongestGap);
+    if (process->possible >= kFewestForCheck && now - process->sharing.t >= gap &&
+        std::ranges::binary_search(watched, sample.key.pid))
+      due.emplace_back(process, &sample);
+  }
+  std::ranges::sort(due, {}, [](const auto& fork) { return fork.first->sharing.t; });
+  for (const auto& [process, sample] : due) {
+    const Process* parent = parents_.find(sample->parent);
+    const auto shared = parent != nullptr ? read_shared(*sample) : std::nullopt;
+    if (!shared) continue;
+    correct({now, *shared / page_size_, process->copies(), parent->copies()}, forks[sample->parent],
+            *process);
+    if (sample->cow_copied) sample->cow_copied = process->last.copies * page_size_;
+    write_result(*process, *sample);
+  }
 }
 
 FaultActivity CopyEstimates::end_table(const std::vector<int32_t>& watched) {

@@ -3,9 +3,13 @@
 // The kernel's own counters show which faults can have been copies: a copy adds nothing to RSS,
 // fills no new mapping, and flushes the TLB once, which x86 counts for each address space. The
 // spells with the hooks attached show how many of these candidates were not copies.
+//
+// Without a count of flushes that is rough, so it is corrected by how much a fork still shares.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <span>
 
 #include "agent/base/map_cursor.h"
 #include "agent/sources/ebpf/fault_budget.h"
@@ -24,7 +28,12 @@ class CopyEstimates {
   // hooks have been attached ever since the last table.
   void add_to(TaskReading& task, bool counted);
 
-  // Call after the last row of a table. `watched` is sorted.
+  // Call this and then end_table() after the last row of a table. `watched` is sorted.
+  // `read_shared` gives the anonymous bytes that a fork still shares, if there is time for that.
+  using ReadShared = std::function<std::optional<int64_t>(const ProcessSample&)>;
+  void correct(std::span<TaskReading> table, const std::vector<int32_t>& watched, double now,
+               const ReadShared& read_shared);
+
   FaultActivity end_table(const std::vector<int32_t>& watched);
 
  private:
@@ -33,6 +42,7 @@ class CopyEstimates {
     double all = 0;
     double candidates = 0;
     double copies = 0;
+    double possible = 0;  // of one stretch: its faults that added no memory
   };
 
   struct Counters {
@@ -46,7 +56,17 @@ class CopyEstimates {
     std::optional<int64_t> flushes;
   };
 
+  // A fork when it was born, or when what it shares was last read. Sizes are pages.
+  struct Sharing {
+    double t = 0;
+    std::optional<double> shared;
+    double copies = 0;  // counted and estimated
+    double parents_copies = 0;
+  };
+
   struct Process {
+    Sharing sharing;
+    double possible = 0;  // the most copies that can have gone uncounted since `sharing`
     Counters last;
     Faults measured;             // with the hooks attached
     Faults of_children;          // the same of the fork that was measured last, for new ones
@@ -60,12 +80,15 @@ class CopyEstimates {
     int64_t seen_in = 0;           // these three are numbers of tables
     int64_t shares_until = -1;     // it has a fork
     int64_t may_reuse_until = -1;  // a fork of it has just ended
+
+    [[nodiscard]] double copies() const { return static_cast<double>(last.copies) + estimated; }
   };
 
   static double predict(const Faults& measured, const Faults& stretch);
   static Faults stretch_to(const Counters& now, const Process& process);
   static void measure(const Faults& stretch, Process& process);
   static void estimate(const Faults& stretch, bool in_doubt, Process& process);
+  static void correct(const Sharing& now, double forks, Process& process);
   void write_result(const Process& process, ProcessSample& sample) const;
 
   int64_t page_size_;

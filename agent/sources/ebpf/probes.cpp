@@ -185,6 +185,12 @@ bool Probes::drain() {
   return !pending_.kills.empty() || pending_.events.size() >= kEventsPerReading;
 }
 
+const std::vector<TaskReading>* Probes::waiting_events() const {
+  const bool sees_all =
+      attached("fork") && attached("exec") && attached("exit") && attached("oom_kill");
+  return sees_all ? &pending_.events : nullptr;
+}
+
 Result<std::vector<TaskReading>> Probes::iterate_tasks() {
   hooks_.skeleton->bss->last_cgroup_id = 0;
   const Fd pass(bpf_iter_create(bpf_link__fd(hooks_.skeleton->links.list_processes)));
@@ -225,6 +231,12 @@ Result<std::vector<TaskReading>> Probes::read_table() {
   auto table = list_tasks();
   if (!table || !counts_cow_) return table;
   for (TaskReading& task : *table) copies_.add_to(task, budget_.is_attached());
+  const double now = monotonic_seconds();
+  copies_.correct(*table, watched_, now, [&](const ProcessSample& fork) {
+    return smaps_budget_.allows(now)
+               ? smaps_budget_.spend_on(now, [&] { return shared_anon_of(fork); })
+               : std::nullopt;
+  });
   budget_.add(copies_.end_table(watched_), monotonic_seconds());
   return table;
 }

@@ -9,6 +9,7 @@
 #include "agent/sources/ebpf/fallback_table.h"
 #include "agent/sources/ebpf/fault_budget.h"
 #include "agent/sources/ebpf/hooks.h"
+#include "agent/sources/procfs/smaps_budget.h"
 #include "agent/sources/source.h"
 
 struct oc_counters;
@@ -28,6 +29,7 @@ class Probes : public Source {
   [[nodiscard]] SourceHealth health() const override;
   [[nodiscard]] int event_fd() const override;
   bool drain() override;
+  [[nodiscard]] const std::vector<TaskReading>* waiting_events() const override;
   [[nodiscard]] int64_t map_bytes() const override;
   [[nodiscard]] ProbeCost cost() const override { return budget_.cost(); }
   Result<> try_privileged_calls() override;
@@ -48,6 +50,7 @@ class Probes : public Source {
   bool counts_mappings_;
   FaultBudget budget_;
   CopyEstimates copies_;
+  SmapsBudget smaps_budget_{0.002, 0.1};
   double counting_since_ = 0;
   std::future<void> detached_;           // valid while the COW hooks are being detached
   std::optional<FallbackTable> polled_;  // if the task iterator was refused

@@ -31,14 +31,6 @@ CowEstimate::Usage usage_of(const ProcessSample& sample, double now) {
   return {now, sample.memory.anon, sample.minor_faults * page_size()};
 }
 
-std::optional<int64_t> shared_anon_of(const ProcessSample& sample) {
-  if (sample.memory.rss() <= kLargestForSmaps)
-    return parse_shared_anon(text_of(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
-  const auto own = AddressSpace(sample.key.pid).estimate_own_bytes();
-  if (!own) return std::nullopt;
-  return std::max<int64_t>(sample.memory.anon - *own, 0);
-}
-
 // A worker catches these three. So does a trainer with faulthandler and a SIGTERM handler, but that
 // catches SIGABRT too; of its forks, workers are the ones with a thread that feeds their queue.
 bool has_worker_handlers(const TaskStatus& status, const TaskStat& stat) {
@@ -47,6 +39,14 @@ bool has_worker_handlers(const TaskStatus& status, const TaskStat& stat) {
 }
 
 }  // namespace
+
+std::optional<int64_t> shared_anon_of(const ProcessSample& sample) {
+  if (sample.memory.rss() <= kLargestForSmaps)
+    return parse_shared_anon(text_of(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
+  const auto own = AddressSpace(sample.key.pid).estimate_own_bytes();
+  if (!own) return std::nullopt;
+  return std::max<int64_t>(sample.memory.anon - *own, 0);
+}
 
 PolledTable::PolledTable(std::string why, bool estimates_cow)
     : why_(std::move(why)),

@@ -12,6 +12,9 @@
 
 namespace oomcast {
 
+// The anonymous bytes that a process still shares. Slow: see SmapsBudget.
+std::optional<int64_t> shared_anon_of(const ProcessSample& sample);
+
 class PolledTable : public Source {
  public:
   // `why` is the reason that the probes are not used.
