@@ -2,8 +2,11 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
 
 #include "agent/monitor/monitor.h"
+#include "agent/monitor/pacer.h"
 #include "agent/sources/sampler.h"
 
 namespace oomcast {
@@ -16,8 +19,16 @@ class LiveSource : public SnapshotSource {
   // The source ends as soon as `fd` is readable. With -1 it does not end.
   void stop_on(int fd) { stop_ = fd; }
 
+  // While the node is calm, a check of the domains then stands in for most samples.
+  void skip_calm_samples();
+
+  // For another thread. If the last sample was skipped, has it taken, and waits a moment for that.
+  void refresh();
+
   bool wait() override;
   Result<Snapshot> read() override { return sampler_->sample(); }
+  void note(const NodeState& state) override { pacer_.note(state); }
+  std::vector<SkippedSample> take_skipped() override { return pacer_.take_skipped(); }
 
   Sampler& sampler() { return *sampler_; }
   void log_missing_probes();
@@ -28,9 +39,19 @@ class LiveSource : public SnapshotSource {
  private:
   using Clock = std::chrono::steady_clock;
 
+  enum class Wake : uint8_t { stop, due, refresh };
+
+  Wake sleep();
+  bool try_to_skip();
+
   std::unique_ptr<Sampler> sampler_;
   std::chrono::nanoseconds interval_;
   int stop_ = -1;
+  Pacer pacer_;
+  Fd refresh_;  // an eventfd, if samples may be skipped
+  std::mutex mutex_;
+  std::condition_variable sampled_;
+  bool is_stale_ = false;  // under `mutex_`
   Clock::time_point due_;
   Clock::time_point measure_due_;
   int64_t resident_bytes_ = 0;

@@ -15,6 +15,12 @@ class SnapshotSource {
   virtual bool wait() = 0;
   virtual Result<Snapshot> read() = 0;
 
+  // Gets the result of each snapshot.
+  virtual void note(const NodeState& /*state*/) {}
+
+  // The samples that were left out before the snapshot that was just read.
+  virtual std::vector<SkippedSample> take_skipped() { return {}; }
+
   // Not empty if the analysis must restart from this history before the next snapshot.
   virtual std::optional<SavedHistory> take_history() { return std::nullopt; }
 };

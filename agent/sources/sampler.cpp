@@ -115,6 +115,7 @@ Result<Snapshot> Sampler::sample() {
   place_mount(*reading);
   watch_list_.update(*reading, snapshot);
   source_->watch(watch_list_.live_pids());
+  new_processes_.note(*reading, watch_list_, snapshot.time_ns);
   std::set<std::string> cgroups;
   if (!home_.empty()) cgroups.insert(home_);
   for (const ProcessSample& process : snapshot.processes) {
@@ -123,6 +124,8 @@ Result<Snapshot> Sampler::sample() {
 
   const auto host = procfs_.read_host();
   if (!host) return tl::unexpected(host.error());
+  checks_.clear();
+  checks_.add(*host);
   if (mount_) add_cgroups(cgroups, *reading, *host, snapshot);
   lazy_pages_.note(*host);
   snapshot.domains.push_back(*host);
@@ -147,6 +150,14 @@ Result<Snapshot> Sampler::sample() {
   shmem_.update(snapshot);
   open_files_.update(snapshot.processes);
   return snapshot;
+}
+
+std::optional<std::vector<UseChange>> Sampler::check() {
+  if (!deferred_.events.empty() || has_pending_kill() || source_->drain()) return std::nullopt;
+  const auto* events = source_->waiting_events();
+  if (events == nullptr || new_processes_.need_sample(*events, watch_list_, monotonic_ns()))
+    return std::nullopt;
+  return checks_.read(mount_);
 }
 
 // A kill during the sample may already have lowered its domain's usage, which ends the forecast.
@@ -190,6 +201,7 @@ void Sampler::add_cgroups(const std::set<std::string>& cgroups, const KernelRead
     if (!domain) outcome = tl::unexpected(domain.error());
     if (!domain || !*domain) continue;
     lazy_pages_.note(**domain);
+    checks_.add(**domain);
     DomainSample& added = snapshot.domains.emplace_back(std::move(**domain));
     // memory.stat can lag behind the total, so a difference counts once two samples have shown it.
     if (added.unitemised > 0) unitemised_[added.id] = added.unitemised;
@@ -207,7 +219,7 @@ void Sampler::add_cgroups(const std::set<std::string>& cgroups, const KernelRead
 
 // A forked child in its parent's cgroup is assumed to have its parent's /dev/shm. Any other process
 // is read: a container starts in a new cgroup, and a new program may have unshared its mounts.
-void Sampler::add_shm(Snapshot& snapshot) const {
+void Sampler::add_shm(Snapshot& snapshot) {
   const ProcessSample* parent = nullptr;
   std::set<uint64_t> devices;
   for (ProcessSample& process : snapshot.processes) {
@@ -218,7 +230,9 @@ void Sampler::add_shm(Snapshot& snapshot) const {
       process.shm_id = parent->shm_id;
     } else if (const auto shm = process.end_ns ? std::nullopt : procfs_.read_shm(process.key.pid)) {
       process.shm_id = shm->id;
-      if (devices.insert(shm->id).second) snapshot.domains.push_back(*shm);
+      if (!devices.insert(shm->id).second) continue;
+      snapshot.domains.push_back(*shm);
+      checks_.add(*shm, process.key.pid);
     }
   }
 }

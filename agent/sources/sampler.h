@@ -9,11 +9,13 @@
 
 #include "agent/base/log.h"
 #include "agent/sources/cgroupfs/kill_counters.h"
+#include "agent/sources/domain_checks.h"
 #include "agent/sources/ebpf/hooks.h"
 #include "agent/sources/killers/numa.h"
 #include "agent/sources/killers/slurm_limits.h"
 #include "agent/sources/killers/strikes.h"
 #include "agent/sources/killers/thresholds.h"
+#include "agent/sources/new_processes.h"
 #include "agent/sources/procfs/buffers.h"
 #include "agent/sources/procfs/lazy_pages.h"
 #include "agent/sources/procfs/open_files.h"
@@ -43,6 +45,9 @@ class Sampler {
 
   Result<Snapshot> sample();
 
+  // Far cheaper than a sample. Empty if more than the domains' use may have changed since the last.
+  std::optional<std::vector<UseChange>> check();
+
   WatchOptions& watch() { return watch_list_.options(); }
   Source& source() { return *source_; }
   [[nodiscard]] const std::optional<MemoryMount>& mount() const { return mount_; }
@@ -59,7 +64,7 @@ class Sampler {
   void collect_late_kills(std::vector<KillEvent>& kills);
   void add_cgroups(const std::set<std::string>& cgroups, const KernelReading& reading,
                    const DomainSample& host, Snapshot& snapshot);
-  void add_shm(Snapshot& snapshot) const;
+  void add_shm(Snapshot& snapshot);
   void add_neighbours(const std::vector<const ProcessSample*>& unwatched, Snapshot& snapshot);
   const std::optional<CgroupLimit>& limit_of(const std::string& cgroup);
   void place_mount(const KernelReading& reading);
@@ -79,6 +84,8 @@ class Sampler {
   SlurmLimits slurm_;
   NumaBindings numa_;
   Strikes strikes_;
+  DomainChecks checks_;
+  NewProcesses new_processes_;
   bool mount_placed_ = false;
   std::map<std::string, std::optional<CgroupLimit>> limits_;  // the nearest, by cgroup
   std::map<std::string, bool> holds_job_;                     // by cgroup

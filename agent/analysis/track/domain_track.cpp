@@ -1,5 +1,8 @@
 #include "agent/analysis/track/domain_track.h"
 
+#include <cmath>
+
+#include "agent/analysis/thresholds.h"
 #include "agent/analysis/track/measure.h"
 
 namespace oomcast {
@@ -30,6 +33,30 @@ void pair_figures(auto& point, auto& saved, auto copy) {
   copy(point.shmem_kinds.files, saved.files);
 }
 
+// Of a skipped sample only the domain's use is known, and of a job's own memory nothing. All else
+// is taken to have moved steadily from `last` to `next`, or in step with a use that clearly did
+// not.
+DomainPoint point_between(const DomainPoint& last, const DomainPoint& next, double t,
+                          std::optional<double> growth) {
+  const double whole = next.used - last.used;
+  double share = (t - last.t) / (next.t - last.t);
+  if (growth && whole != 0 &&
+      std::abs(*growth - share * whole) > kThresholds.material / 10 * next.used)
+    share = std::clamp(*growth / whole, 0.0, 1.0);
+  DomainPoint point = last;
+  point.t = point.high_t = point.mean.t = t;
+  point.used = point.low = point.high = point.mean.used =
+      last.used + growth.value_or(share * whole);
+  point.forecast.reset();
+  point.refaulted = std::lerp(last.refaulted, next.refaulted, share);
+  if (last.generation != next.generation || last.children != next.children) return point;
+  for (const auto figure : {&Averages::workers, &Averages::copies})
+    point.mean.*figure = std::lerp(last.mean.*figure, next.mean.*figure, share);
+  for (const auto& [name, part] : kPartNames)
+    point.parts.*part = std::lerp(last.parts.*part, next.parts.*part, share);
+  return point;
+}
+
 }  // namespace
 
 DomainTrack::DomainTrack(const SavedDomainHistory& saved, const DomainProcesses& processes)
@@ -51,11 +78,22 @@ SavedDomainHistory DomainTrack::saved() const {
   return saved;
 }
 
-void DomainTrack::add(double t, const DomainSample& sample, const DomainProcesses& processes) {
+void DomainTrack::add(double t, const DomainSample& sample, const DomainProcesses& processes,
+                      const std::function<void()>& after_skipped) {
   phase_ = phases_.update(sample, processes);
   if (phase_ != JobPhases::Phase::running) begin_job(t);
   DomainPoint point =
       measure(t, history_.empty() ? sample : sample_, sample, processes, phases_.loaded());
+  if (!history_.empty()) {
+    const DomainPoint last = history_.back();
+    for (const SkippedSample& skipped : processes.skipped) {
+      const auto read = skipped.growth.find({sample.kind, sample.id});
+      std::optional<double> growth;
+      if (read != skipped.growth.end() && !processes.are_one_job) growth = read->second;
+      history_.push(point_between(last, point, skipped.t, growth));
+      after_skipped();
+    }
+  }
   last_high_ = point.high;
   if (began_ == t) point.high = point.used;  // a peak before it says nothing about the new job
   history_.push(point);

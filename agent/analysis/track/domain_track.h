@@ -1,6 +1,8 @@
 // One domain over time, or one job's own memory.
 #pragma once
 
+#include <functional>
+
 #include "agent/analysis/track/domain_point.h"
 #include "agent/analysis/track/job_phases.h"
 
@@ -13,7 +15,10 @@ class DomainTrack {
   DomainTrack(const SavedDomainHistory& saved, const DomainProcesses& processes);
   [[nodiscard]] SavedDomainHistory saved() const;
 
-  void add(double t, const DomainSample& sample, const DomainProcesses& processes);
+  // Adds a point for each skipped sample first, and calls `after_skipped` after each of those.
+  void add(
+      double t, const DomainSample& sample, const DomainProcesses& processes,
+      const std::function<void()>& after_skipped = [] {});
 
   // What went before time `t` says nothing about what follows.
   void begin_job(double t) { began_ = std::max(began_, t); }

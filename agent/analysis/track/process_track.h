@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/analysis/track/history.h"
+#include "agent/analysis/track/skipped_sample.h"
 #include "agent/model/saved_history.h"
 
 namespace oomcast {
@@ -133,15 +134,19 @@ struct EndedMember {
 // Who is in a domain at one sample.
 struct DomainProcesses {
   std::vector<Member> members;
-  std::vector<Member> neighbours;      // the largest unwatched processes
-  std::optional<double> seconds_left;  // until the time limit of the last of their jobs
-  std::vector<EndedMember> ended;      // since the sample before
-  double huge_page_bytes = 0;          // that the whole host has taken since then
-  double node_bytes = 0;               // the node's memory; 0 if unknown
-  bool are_one_job = false;            // the domain is one job's own memory
+  std::vector<Member> neighbours;          // the largest unwatched processes
+  std::optional<double> seconds_left;      // until the time limit of the last of their jobs
+  std::vector<EndedMember> ended;          // since the sample before
+  double huge_page_bytes = 0;              // that the whole host has taken since then
+  double node_bytes = 0;                   // the node's memory; 0 if unknown
+  bool are_one_job = false;                // the domain is one job's own memory
+  std::span<const SkippedSample> skipped;  // since the snapshot before
 
   [[nodiscard]] DomainProcesses without_processes(bool one_job) const {
-    return {.huge_page_bytes = huge_page_bytes, .node_bytes = node_bytes, .are_one_job = one_job};
+    return {.huge_page_bytes = huge_page_bytes,
+            .node_bytes = node_bytes,
+            .are_one_job = one_job,
+            .skipped = skipped};
   }
 };
 

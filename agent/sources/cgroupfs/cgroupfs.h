@@ -6,6 +6,7 @@
 
 #include "agent/base/error.h"
 #include "agent/sources/cgroupfs/mount.h"
+#include "agent/sources/procfs/kept_files.h"
 #include "agent/sources/procfs/page_lists.h"
 
 namespace oomcast {
@@ -24,6 +25,9 @@ struct HostSwap {
 Result<std::optional<DomainReading>> read_cgroup(const MemoryMount& mount,
                                                  const std::string& cgroup, const HostSwap& host,
                                                  int64_t limit_above = 0);
+
+// Of those figures, only the use and the cgroup's own limit. `files` are those of its folder.
+std::optional<DomainSample> read_cgroup_use(const MemoryMount& mount, KeptFiles& files);
 
 // "/a/b" gives "/a", and "/a" gives "".
 inline std::string parent_cgroup(const std::string& cgroup) {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "agent/base/error.h"
+#include "agent/sources/procfs/kept_files.h"
 
 namespace oomcast {
 
@@ -19,6 +20,14 @@ class Counters {
                                 std::initializer_list<std::string_view> required = {});
   static Result<Counters> read(const std::filesystem::path& path,
                                std::initializer_list<std::string_view> required = {});
+  static Result<Counters> read(KeptFiles& files, const char* name,
+                               std::initializer_list<std::string_view> required) {
+    const auto text = files.read(name);
+    if (!text) return tl::unexpected(text.error());
+    auto counters = parse(*text, required);
+    if (!counters) return fail_in(files.path_of(name), counters.error());
+    return counters;
+  }
 
   // 0 for a counter that this kernel does not have.
   [[nodiscard]] int64_t operator[](std::string_view name) const { return find(name).value_or(0); }

@@ -84,8 +84,8 @@ std::optional<DomainSample> Procfs::read_shm(int32_t pid) const {
   return domain;
 }
 
-Result<DomainReading> Procfs::read_host() const {
-  const auto meminfo = Counters::read(root_ / "meminfo", {"MemTotal", "MemAvailable"});
+Result<DomainReading> read_meminfo(KeptFiles& proc) {
+  const auto meminfo = Counters::read(proc, "meminfo", {"MemTotal", "MemAvailable"});
   if (!meminfo) return tl::unexpected(meminfo.error());
   const Counters& m = *meminfo;
   DomainReading host;
@@ -108,9 +108,16 @@ Result<DomainReading> Procfs::read_host() const {
   host.swap = std::max<int64_t>(m["SwapTotal"] - m["SwapFree"] - m["SwapCached"], 0);
   host.swap_limit = m["SwapTotal"];
   host.dirty = m["Dirty"] + m["Writeback"];
+  return host;
+}
+
+Result<DomainReading> Procfs::read_host() const {
+  KeptFiles files(root_ / "", false);
+  auto host = read_meminfo(files);
+  if (!host) return host;
   const Counters vmstat = Counters::read(root_ / "vmstat").value_or(Counters());
-  host.refaulted = vmstat.refaults() * page_size();
-  host.huge_page_faults = vmstat["thp_fault_alloc"];
+  host->refaulted = vmstat.refaults() * page_size();
+  host->huge_page_faults = vmstat["thp_fault_alloc"];
   return host;
 }
 

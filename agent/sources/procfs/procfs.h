@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "agent/base/error.h"
+#include "agent/sources/procfs/kept_files.h"
 #include "agent/sources/procfs/page_lists.h"
 
 namespace oomcast {
@@ -38,6 +39,9 @@ class Procfs {
  private:
   std::filesystem::path root_;
 };
+
+// The host without its counts of events. `proc` are the files of /proc.
+Result<DomainReading> read_meminfo(KeptFiles& proc);
 
 // MemAvailable leaves out the unmapped parts of huge pages, though the kernel frees them before it
 // kills. Other killers go by MemAvailable, so the room that they leave stays what it was.
