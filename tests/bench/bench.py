@@ -7,10 +7,10 @@ from pathlib import Path
 
 from census_cost import census
 from cow_accuracy import large_process, sampled_cow
-from own_cost import scale, soak, workers
+from own_cost import calm_crowd, scale, soak, workers
 from recording_cost import recording
 from rescues import idle_loader, new_workers, restarts
-from slowdown import loader, loops, stacks
+from slowdown import first_seconds, loader, loops, stacks
 
 from cgroups import Cgroup
 
@@ -20,9 +20,11 @@ PARTS = {
         loader,
         stacks,
         loops,
+        first_seconds,
         sampled_cow,
         large_process,
         workers,
+        calm_crowd,
         scale,
         recording,
         census,

@@ -127,6 +127,27 @@ def scaled_row(what, target, exact, share, agent_cpu):
     return what, f"{target:.1%}", percent(figure, error * share, 2), beside, met
 
 
+def first_seconds(own, folder, pairs):
+    """A direct comparison. Each spell begins with the start of a new agent."""
+    with own.child() as cgroup:
+        load = Load(cgroup, LOOPS, "watched", "fault")
+        before, ratios = load.rate(3), []
+        for _ in range(max(pairs // 2, 2)):
+            events, began = load.count()
+            with Agent(folder, interval=None, match="^watched") as agent:
+                time.sleep(began + 10 - time.monotonic())
+                more, ended = load.count()
+                assert agent.metric("watched_processes") > 0
+            time.sleep(0.2)  # the kernel frees the probes
+            after = load.rate(3)
+            ratios.append((before + after) / 2 / ((more - events) / (ended - began)))
+            before = after
+    ratio, error = spread(ratios)
+    what = "fault loop: time in the agent's first 10 s, against none"
+    beside = f"{len(ratios)} starts, from {min(ratios):.3f} to {max(ratios):.3f}"
+    yield what, "1.01", f"{ratio:.3f} ± {error:.3f}", beside, ratio <= 1.01
+
+
 def loops(own, folder, pairs):
     for kind in ("fault", "cow", "mmap"):
         with own.child() as cgroup:
