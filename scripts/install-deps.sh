@@ -67,8 +67,8 @@ conda_install() {
 for_build() {
   apt_install g++ make cmake pkg-config clang llvm libbpf-dev prometheus-cpp-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev libtomlplusplus-dev \
-    libmicrohttpd-dev libcsv-dev libelf-dev libzstd-dev zlib1g-dev libjs-dygraphs dpkg-dev file \
-    ca-certificates
+    libgnutls28-dev libmicrohttpd-dev libcsv-dev libelf-dev libzstd-dev zlib1g-dev libjs-dygraphs \
+    dpkg-dev file ca-certificates
   apt_install_one_of libcurl4-openssl-dev libcurl4-gnutls-dev
   apt_install_one_of bpftool linux-tools-generic
 }
@@ -116,7 +116,7 @@ for_test() {
   if [[ ! -x /usr/lib/qemu/virtiofsd ]] && is_offered virtiofsd; then apt_install virtiofsd; fi
   if is_offered python3-torch; then apt_install python3-torch python3-numpy; fi
   if is_offered chromium-driver && is_offered chromium; then # Ubuntu has only a snap
-    apt_install chromium chromium-driver python3-selenium
+    apt_install chromium chromium-driver python3-selenium fonts-inter
   fi
   conda_install torch python pytorch-cpu numpy ||
     echo "micromamba is missing or failed, so the tests on PyTorch 2 will be skipped" >&2

@@ -167,8 +167,9 @@ struct DomainSample {
   bool sums_rss = false;             // a page counts in every process that maps it
   int64_t dirty = 0;                 // the part of `page_cache` that waits to be written
   int64_t unitemised = 0;            // charged to a cgroup but in none of the above, as hugetlb is
-  int64_t highest_charge = 0;    // the kernel's high-water mark of a cgroup, cache included; or 0
-  int64_t huge_page_faults = 0;  // of the host, cumulative
+  int64_t highest_charge = 0;     // the kernel's high-water mark of a cgroup, cache included; or 0
+  int64_t huge_page_faults = 0;   // of the host, cumulative
+  bool kills_idle_first = false;  // `killer` ends its idle workers before those with a task
 
   [[nodiscard]] constexpr const KindOfDomain& is() const { return facts_of(kind); }
   [[nodiscard]] int64_t unreclaimable() const {
@@ -219,6 +220,9 @@ struct Container {
   auto operator<=>(const Container&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// Those of a pod's labels that the operator has chosen to export, by their names in Prometheus.
+using PodLabels = std::map<std::string, std::string>;
+
 struct Snapshot {
   int64_t time_ns = 0;
   int64_t unix_ns = 0;                    // for display only
@@ -234,6 +238,8 @@ struct Snapshot {
   std::vector<Census> censuses;  // those that have finished since the last snapshot
   std::map<std::string, SlurmJob> slurm_jobs;     // by ProcessFacts::hpc_job
   std::map<std::string, std::string> pod_owners;  // "Job/bert", by "namespace/pod"
+  std::map<std::string, PodLabels> pod_labels;    // likewise
+  std::map<uint32_t, std::string> user_names;     // of the watched processes, by uid
   std::vector<Rescue> rescues;  // under `oomcast run`: the reports since the last snapshot
   CgroupIdTable cgroup_ids;     // derived from the paths above by the Monitor, and never stored
 };
