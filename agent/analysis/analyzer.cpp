@@ -91,7 +91,7 @@ SavedHistory Analyzer::history() const {
   return saved;
 }
 
-NodeState Analyzer::add(const Snapshot& snapshot) {
+NodeState Analyzer::add(const Snapshot& snapshot, std::span<const SkippedSample> skipped) {
   before_ns_ = time_ns_ > 0 ? time_ns_ : snapshot.time_ns;
   time_ns_ = snapshot.time_ns;
   const std::vector<Identity>& identities = identities_.identify(snapshot, processes_);
@@ -106,6 +106,7 @@ NodeState Analyzer::add(const Snapshot& snapshot) {
     for (auto& [key, domain] : domains_) domain.begin_after_rescue();
   }
   JobView everyone{track_processes(snapshot, identities)};
+  everyone.processes.skipped = skipped;
   everyone.domains = assess_domains(snapshot, everyone.processes);
   state.domains = judge_domains(snapshot);
   workloads_.add_domains(snapshot, state.domains);

@@ -20,8 +20,8 @@ class Analyzer {
   // Goes on from `saved` after a gap in a recording. The command stays the same job.
   void resume_from(SavedHistory saved);
 
-  // Snapshots come in time order, from one boot.
-  NodeState add(const Snapshot& snapshot);
+  // Snapshots come in time order, from one boot. `skipped` lies between this one and the last.
+  NodeState add(const Snapshot& snapshot, std::span<const SkippedSample> skipped = {});
 
   // The kill that best explains why no sample came after `last`, if a domain was about to run out.
   [[nodiscard]] std::optional<KillReport> presume_kill(const Snapshot& last) const;

@@ -107,7 +107,14 @@ void Domain::measure(double t, const DomainSample& sample, const DomainProcesses
     precedent_.reset();
   if (is_rescued) track_.begin_job(t);
   const double generation = precedent_ ? track_.points().back().generation : 0;
-  track_.add(t, sample, processes);
+  // Each estimate rests on those before it, so the skipped samples get theirs now.
+  track_.add(t, sample, processes, [&] {
+    if (processes.are_one_job) return;
+    const DomainPoints job = track_.points_of_job();
+    projection_ = projector_.update(job, projection_.bounds);
+    const Circumstances then{.sample = track_.sample(), .seconds_left = processes.seconds_left};
+    track_.note_estimate(OutlookJudge(outlook_).judge(job, projection_, then).kill);
+  });
   // The rest of an epoch that a rescue has split says nothing about how long an epoch is.
   const bool ends_epoch = precedent_ && track_.points().back().generation != generation;
   if (track_.job_began() == t || ends_epoch) begin_job(t);

@@ -44,6 +44,7 @@ std::string user_name(uint32_t uid) {
 struct AgentOptions {
   std::string listen = "127.0.0.1:9787";
   std::chrono::nanoseconds interval = std::chrono::seconds(1);
+  bool is_interval_given = false;
   std::chrono::nanoseconds keep_ended = std::chrono::seconds(30);
   std::string state_dir = "/var/lib/oomcast";
   std::string record;
@@ -68,6 +69,18 @@ Flag listen_flag(std::string& address) {
     return parse_endpoint(text).map([&](const auto&) { address = text; });
   };
   return {"--listen", "HOST:PORT", "Where to serve metrics and the JSON API", take, address};
+}
+
+Flag interval_flag(AgentOptions& options) {
+  Flag flag =
+      duration_flag("--interval", options.interval, "10ms", "1h",
+                    "Time between samples; by default 1s, and longer while the node is calm");
+  flag.initial.clear();
+  flag.take = [&options, take = flag.take](const std::string& text) {
+    options.is_interval_given = true;
+    return take(text);
+  };
+  return flag;
 }
 
 Flag pod_label_flag(std::vector<std::string>& keys) {
@@ -185,6 +198,13 @@ Result<> prepare_process(AgentOptions& options) {
   });
 }
 
+HttpServer::Handler fresh_replies(const Api& api, LiveSource& source) {
+  return [&](std::string_view path, auto... request) {
+    if (path == "/metrics" || path == "/api/v1/status") source.refresh();
+    return api.share(path, request...);
+  };
+}
+
 // Runs until SIGTERM or SIGINT.
 Result<> run_agent(AgentOptions& options) {
   if (auto prepared = prepare_process(options); !prepared) return prepared;
@@ -193,6 +213,8 @@ Result<> run_agent(AgentOptions& options) {
   if (!sampler) return tl::unexpected(sampler.error());
   LiveSource source(std::move(*sampler), options.interval);
   source.stop_on(signals.get());
+  // A recording holds samples only, and its replay must give the same forecasts.
+  if (!options.is_interval_given && options.record.empty()) source.skip_calm_samples();
   auto listener = listen_on(options.listen);
   if (!listener) return tl::unexpected(listener.error());
   make_new_files_private();
@@ -235,8 +257,7 @@ Result<> run_agent(AgentOptions& options) {
         webhook_sink(notifier.emplace(options.webhook, fetch), options.kubernetes.node));
   if (cluster && options.kubernetes.events)
     monitor.add_sink([&](const NodeState& state) { cluster->post(events.plan(state)); });
-  HttpServer server(std::move(listener->socket),
-                    [&](auto... request) { return api.share(request...); });
+  HttpServer server(std::move(listener->socket), fresh_replies(api, source));
   std::optional<Reloader> reloader;
   monitor.report_stats_to([&](AgentStats stats) {
     stats.version = OOMCAST_VERSION;
@@ -282,7 +303,7 @@ Subcommand agent_command() {
                                "The token that shows every job; by default the agent makes one")),
            switch_flag("--open-to-all", o.secrets.access.open_to_all,
                        "Show every job to whoever reaches the port, with no token"),
-           duration_flag("--interval", o.interval, "10ms", "1h", "Time between samples"),
+           interval_flag(o),
            text_flag("--state-dir", "DIR", o.state_dir, "Where kill reports and history are kept"),
            choice_flag("--watch", {"frameworks", "jobs"}, o.sampler.all_jobs,
                        "jobs adds every limited pod and Slurm job, whatever runs in it"),

@@ -18,7 +18,8 @@ Result<> Monitor::try_step() {
   const auto history = [&] { return analyzer_.history(); };
   if (recorder_ && !record_problems_.check(recorder_->append(snapshot_, history)))
     ++stats_.failed_writes;
-  state_ = std::make_shared<const NodeState>(analyzer_.add(snapshot_));
+  state_ = std::make_shared<const NodeState>(analyzer_.add(snapshot_, source_.take_skipped()));
+  source_.note(*state_);
   for (const Sink& sink : sinks_) sink(*state_);
   return {};
 }
