@@ -60,7 +60,7 @@ add_field() {
     path+=$(printf "%0${digits}d" "$number")
   elif [[ -n $digits ]] && ((release < 2511)); then
     path+=${digits: -1}$letter
-  else
+  elif [[ -n $letter ]] || ((release < 2511)); then # later releases drop a % at the end
     path+=%$digits$letter
   fi
 }

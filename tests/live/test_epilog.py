@@ -28,7 +28,11 @@ def folder():
 
 
 def start_epilog(agent, folder, pattern):
-    variables = {"PATH": str(BUILD), "OOMCAST_STATE_DIR": str(agent.state)}
+    squeue = agent.state.parent / "squeue"
+    if not squeue.exists():
+        squeue.write_text("#!/bin/sh\necho slurm 26.05.3\n")
+        squeue.chmod(0o755)
+    variables = {"PATH": f"{BUILD}:{squeue.parent}", "OOMCAST_STATE_DIR": str(agent.state)}
     variables |= {"OOMCAST_WAIT_SECONDS": "0", "SLURM_JOB_ID": JOB, "SLURM_JOB_USER": "nobody"}
     variables |= {"SLURM_JOB_UID": "65534", "SLURM_JOB_GID": "65534"}
     variables |= {"SLURM_JOB_WORK_DIR": str(folder), "SLURM_JOB_STDOUT": pattern}
@@ -47,6 +51,7 @@ def output_file(path, text):
         ("slurm-%j.out", "slurm-811.out"),
         ("%u-%08J-%99999999999999999999t-%s%%j", "nobody-00000811-0000000000-batch%j"),
         ("\\%j", "%j"),
+        ("%%j-%%%j-%", "%j-%811-"),
         ("$(touch x) *\n%j\n", "$(touch x) *\n811\n"),
     ],
 )
