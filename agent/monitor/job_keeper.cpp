@@ -5,8 +5,6 @@
 namespace oomcast {
 namespace {
 
-constexpr int64_t kSaveJobsEveryNs = 30'000'000'000;
-
 SavedJobs stored_jobs(const StateDir& dir) {
   auto jobs = load_jobs(dir.root());
   if (jobs) return std::move(*jobs);
@@ -39,9 +37,8 @@ void JobKeeper::save() {
 void JobKeeper::add(const NodeState& state) {
   const bool changed = std::exchange(changes_, ledger_.changes()) != ledger_.changes();
   if (changed) publish();
-  if (saved_ns_ == 0) saved_ns_ = state.time_ns;
-  if (!changed && state.time_ns - saved_ns_ < kSaveJobsEveryNs) return;
-  saved_ns_ = state.time_ns;
+  if (!timer_.is_due(state.time_ns) && !changed) return;
+  timer_.note_save(state.time_ns);
   save();
 }
 

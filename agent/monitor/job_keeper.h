@@ -5,6 +5,7 @@
 
 #include "agent/analysis/analyzer.h"
 #include "agent/base/log.h"
+#include "agent/monitor/save_timer.h"
 #include "agent/monitor/writer_thread.h"
 #include "agent/storage/state_dir.h"
 
@@ -33,7 +34,7 @@ class JobKeeper {
   const JobLedger& ledger_;
   int64_t changes_ = 0;  // of the ledger, when it was last published
   JobRecords finished_;
-  int64_t saved_ns_ = 0;
+  SaveTimer timer_;
   std::atomic<int64_t> failed_writes_ = 0;
   log::Recurring problems_;  // used by the writer only
   WriterThread writer_;

@@ -8,8 +8,8 @@
 namespace oomcast {
 namespace {
 
-constexpr int64_t kSaveEveryNs = 30'000'000'000;
-// Sooner after news, so that an agent that has crashed does not tell it again, or lose a count.
+// The history is saved soon after news, so that an agent that has crashed does not tell it again,
+// or lose a count.
 constexpr int64_t kSaveNewsEveryNs = 3'000'000'000;
 // A report is served after its write, so that a client sees none that a crash could still lose. If
 // the write takes longer than this, the report is served from memory.
@@ -65,13 +65,14 @@ void StateKeeper::add(const NodeState& state, const Analyzer& analyzer) {
       serve_(reports);
     });
   }
-  if (saved_ns_ == 0) saved_ns_ = state.time_ns;
   has_unsaved_news_ =
       has_unsaved_news_ || !state.new_reports.empty() ||
       std::ranges::any_of(state.domains, [](auto& one) { return one.news != News::none; });
-  if (state.time_ns - saved_ns_ < (has_unsaved_news_ ? kSaveNewsEveryNs : kSaveEveryNs)) return;
+  if (!timer_.is_due(state.time_ns) &&
+      !(has_unsaved_news_ && timer_.since_save_ns(state.time_ns) >= kSaveNewsEveryNs))
+    return;
   has_unsaved_news_ = false;
-  saved_ns_ = state.time_ns;
+  timer_.note_save(state.time_ns);
   save_history(analyzer);
 }
 

@@ -6,6 +6,7 @@
 
 #include "agent/analysis/analyzer.h"
 #include "agent/base/log.h"
+#include "agent/monitor/save_timer.h"
 #include "agent/monitor/writer_thread.h"
 #include "agent/storage/state_dir.h"
 #include "exporters/http/api.h"
@@ -45,7 +46,7 @@ class StateKeeper {
   ReportTexts reports_;
   std::vector<std::pair<std::string, Share>> shares_;  // of those, by id, oldest first
   int64_t writer_idle_ns_ = 0;  // the last sample at which no report was being written
-  int64_t saved_ns_ = 0;
+  SaveTimer timer_;
   bool has_unsaved_news_ = false;
 
   // Each is used by one writer thread only.

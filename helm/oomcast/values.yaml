@@ -16,7 +16,8 @@ imagePullSecrets: []
 
 agent:
   port: 9787
-  interval: 1s
+  # Empty samples every second, and less often while the node is calm.
+  interval: ""
   # all, trainers (no series for each DataLoader worker) or none.
   processSeries: all
   # jobs (every pod with a memory limit too) or frameworks.

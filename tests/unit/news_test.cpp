@@ -51,11 +51,15 @@ TEST_CASE("the all-clear comes once growth has stopped for long, and never for a
 
 TEST_CASE("a deadline that has moved much is corrected once") {
   Job job{[](double t) { return Usage{.main = 2 * t}; }};
-  const auto raised = [&](double t) {
-    job.limit = t < 280 ? 1000 : 1500;
-    return job.at(t);
+  const auto log_with_new_limit = [&](double limit, int seconds) {
+    const auto at = [&](double t) {
+      job.limit = t < 280 ? 1000 : limit;
+      return job.at(t);
+    };
+    return log_of(at, seconds);
   };
-  CHECK(count_in(log_of(raised, 640), "has moved") == 1);
+  CHECK(count_in(log_with_new_limit(820, 309), "has moved") == 1);
+  CHECK(count_in(log_with_new_limit(1500, 300), "has ended. It still grows, and runs out in") == 1);
   job.limit = 1000;
   CHECK(count_in(log_of(job, 399), "has moved") == 0);
 }

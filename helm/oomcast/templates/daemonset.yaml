@@ -81,7 +81,9 @@ spec:
             - --listen=:{{ .Values.agent.port }}
             - --state-dir=/var/lib/oomcast
             - --cgroup-root=/host/sys/fs/cgroup
-            - --interval={{ .Values.agent.interval }}
+            {{- with .Values.agent.interval }}
+            - --interval={{ . }}
+            {{- end }}
             - --process-series={{ .Values.agent.processSeries }}
             {{- if ne .Values.agent.watch "jobs" }}
             - --watch={{ .Values.agent.watch }}
