@@ -61,10 +61,9 @@ void add_context(KillReport& report, double kill_t, const Domain& watched,
 void KillReporter::add(const Snapshot& snapshot, const KillEvent& kill, const ProcessState& victim,
                        const Domain* domain, std::span<const ProcessState> processes,
                        std::vector<KillReport>& reports) {
-  // Ray and earlyoom end one process at a time. The kubelet's runtime has a new one for each
-  // signal.
-  const bool may_group = kill.group || kill.killer == Killer::kubelet ||
-                         kill.killer == Killer::slurm || kill.killer == Killer::other;
+  // earlyoom ends one process at a time. The kubelet's runtime has a new one for each signal.
+  const bool may_group =
+      kill.group || (kill.killer != Killer::kernel && kill.killer != Killer::earlyoom);
   if (may_group && group_ && group_->report.killer == kill.killer &&
       (group_->trigger_tid == kill.trigger_tid || kill.killer == Killer::kubelet) &&
       std::abs(kill.time_ns - group_->latest_ns) < kGroupKillGapNs) {

@@ -35,6 +35,7 @@ enum class Evidence::Kind : uint8_t {
   unitemised,        // `bytes` of the cgroup's total are in no line of memory.stat
   early_killer,      // `text` acts at `bytes`, short of the `limit`
   summed_rss,        // Slurm adds up RSS, to `bytes`
+  counted_files,     // `bytes` of what Slurm counts are pages of files
   python_line,       // the diagnosis's largest blamed line explains the cause
   gc_disabled,       // in the processes that grow; the diagnosis's blame lists them
   holder,            // the diagnosis's first holder
@@ -77,6 +78,7 @@ enum class Remedy::Kind : uint8_t {
   suspect_copies,
   sync_writes,
   inspect_huge_pages,
+  drop_file_pages,  // which Slurm counts
   find_unwatched,
   enable_gc,
   fits_until_end,  // the job's time limit comes in `period`

@@ -149,6 +149,8 @@ std::string sentence(const Evidence& evidence, const Diagnosis& diagnosis) {
     case early_killer:
     case summed_rss:
       return killer_sentence(evidence);
+    case counted_files:
+      return "Slurm's OverMemoryKill counts " + bytes + " of cached files; this is no leak.";
     case python_line:
       return diagnosis.blame ? python_line_sentence(*diagnosis.blame) : "";
     case gc_disabled:

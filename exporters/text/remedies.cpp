@@ -213,6 +213,9 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
       return "Write large files in pieces with an fsync after each, or to a faster file system.";
     case inspect_huge_pages:
       return "Look for hugetlb pages (HugetlbPages in /proc/PID/status), or a driver's memory.";
+    case drop_file_pages:
+      return "Unmap each file once it is read or written, and drop it from the cache with "
+             "posix_fadvise(POSIX_FADV_DONTNEED); or ask for a --mem that holds the files too.";
     case find_unwatched:
       return "No remedy is known. Look for many small or short-lived processes beside the job.";
     case enable_gc:

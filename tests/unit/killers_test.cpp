@@ -252,6 +252,21 @@ TEST_CASE("each worker that Ray ends at once is a kill, though the first has fre
   CHECK(kills_by(65, {4}).empty());
 }
 
+TEST_CASE("the workers that Ray ends at once make one report") {
+  Analyzer analyzer;
+  analyzer.add(kLeak.at(59));
+  Snapshot snapshot = kLeak.at(60);
+  for (const size_t worker : {1U, 2U}) {
+    snapshot.kills.push_back({.time_ns = snapshot.time_ns,
+                              .victim = snapshot.processes.at(worker),
+                              .trigger_tid = 7,
+                              .killer = Killer::ray});
+  }
+  const auto reports = analyzer.add(snapshot).new_reports;
+  REQUIRE(reports.size() == 1);
+  CHECK(reports.front().victims.size() == 2);
+}
+
 TEST_CASE("Ray takes its newest task, and from 2.56 first an idle worker that has grown") {
   const auto victim = [](bool kills_idle_first, double idle_size) {
     Snapshot snapshot{.time_ns = ns(10),

@@ -406,6 +406,11 @@ class Adviser {
   }
 
   void look_elsewhere() {
+    if (const auto files = static_cast<double>(sample_.locked);
+        sample_.kind == DomainKind::job && files > std::max(found_.growth.other / 2, 0.0)) {
+      note({Seen::counted_files, files});
+      return suggest({Fix::drop_file_pages});
+    }
     const auto unitemised = static_cast<double>(sample_.unitemised);
     if (unitemised > std::max(found_.growth.other / 2, 0.0)) {
       note({Seen::unitemised, unitemised});
