@@ -156,6 +156,21 @@ std::string cycle_sentence(const Remedy& remedy) {
       bytes, remedy.period ? every(remedy) : " now and then");
 }
 
+// For memory that the kernel holds for the job.
+std::string kernel_sentence(Remedy::Kind kind) {
+  using enum Remedy::Kind;
+  if (kind == avoid_sparse_mmap)
+    return "Sparse reads of a huge mapping leave page tables behind: read with pread, not mmap.";
+  if (kind == sync_writes)
+    return "Write large files in pieces with an fsync after each, or to a faster file system.";
+  if (kind == inspect_huge_pages)
+    return "Look for hugetlb pages (HugetlbPages in /proc/PID/status), or a driver's memory.";
+  if (kind == drop_file_pages)
+    return "Unmap each file once it is read or written, and drop it from the cache with "
+           "posix_fadvise(POSIX_FADV_DONTNEED); or ask for a --mem that holds the files too.";
+  return "No remedy is known. Look for driver memory, sockets and pipes, or ask slabtop.";
+}
+
 // The kinds that start with `try_` give a clause, which remedy_text puts in a list.
 std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
   using enum Remedy::Kind;
@@ -200,22 +215,17 @@ std::string sentence(const Remedy& remedy, const Diagnosis& diagnosis) {
     case restart_helper:
       return helper_sentence(diagnosis);
     case avoid_sparse_mmap:
-      return "Sparse reads of a huge mapping leave page tables behind: read with pread, not mmap.";
+    case sync_writes:
+    case inspect_huge_pages:
+    case drop_file_pages:
     case inspect_kernel_memory:
-      return "No remedy is known. Look for driver memory, sockets and pipes, or ask slabtop.";
+      return kernel_sentence(remedy.kind);
     case limit_neighbour:
     case move_neighbour:
     case lower_neighbour_limit:
       return neighbour_sentence(remedy, diagnosis);
     case suspect_copies:
       return "No copy-on-write figures are known for the workers; suspect that first.";
-    case sync_writes:
-      return "Write large files in pieces with an fsync after each, or to a faster file system.";
-    case inspect_huge_pages:
-      return "Look for hugetlb pages (HugetlbPages in /proc/PID/status), or a driver's memory.";
-    case drop_file_pages:
-      return "Unmap each file once it is read or written, and drop it from the cache with "
-             "posix_fadvise(POSIX_FADV_DONTNEED); or ask for a --mem that holds the files too.";
     case find_unwatched:
       return "No remedy is known. Look for many small or short-lived processes beside the job.";
     case enable_gc:
