@@ -48,12 +48,13 @@ FramePacker::FramePacker() : stream_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
   ZSTD_CCtx_setParameter(stream_.get(), ZSTD_c_windowLog, 20);
 }
 
-Result<std::string> FramePacker::pack(const Frame& frame) {
+Result<std::string> FramePacker::pack(const Frame& frame, bool ends_run) {
   if (frame.starts_run) ZSTD_CCtx_reset(stream_.get(), ZSTD_reset_session_only);
   std::string packed(ZSTD_compressBound(frame.payload.size()) + 64, '\0');
   ZSTD_inBuffer in{frame.payload.data(), frame.payload.size(), 0};
   ZSTD_outBuffer out{packed.data(), packed.size(), 0};
-  const size_t left = ZSTD_compressStream2(stream_.get(), &out, &in, ZSTD_e_flush);
+  const size_t left =
+      ZSTD_compressStream2(stream_.get(), &out, &in, ends_run ? ZSTD_e_end : ZSTD_e_flush);
   if (left != 0) return fail(fmt::format("cannot compress: {}", ZSTD_getErrorName(left)));
   packed.resize(out.pos);
   // The header has a checksum of its own, or a damaged length would pass for a cut-off file.

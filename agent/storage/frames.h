@@ -35,7 +35,8 @@ struct Frame {
 class FramePacker {
  public:
   FramePacker();
-  Result<std::string> pack(const Frame& frame);
+  // Saying that no frame follows in this run lets a small one be packed with small tables.
+  Result<std::string> pack(const Frame& frame, bool ends_run = false);
 
  private:
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> stream_;

@@ -38,7 +38,7 @@ std::vector<fs::path> list(const fs::path& folder, std::string_view suffix) {
 }
 
 Result<> save_value(const fs::path& path, const FileFormat& format, const auto& value) {
-  const auto frame = FramePacker().pack({true, encode(value)});
+  const auto frame = FramePacker().pack({true, encode(value)}, /*ends_run=*/true);
   if (!frame) return tl::unexpected(frame.error());
   return write_file_atomically(path, format.header() + *frame);
 }
