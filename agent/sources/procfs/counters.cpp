@@ -13,7 +13,7 @@ namespace {
 // `rest` is a line after its name.
 std::optional<int64_t> value_in(std::string_view rest) {
   constexpr uint64_t kLargest = uint64_t{1} << 60;  // "unlimited" must not overflow a sum
-  rest.remove_prefix(std::min(rest.find_first_not_of(": "), rest.size()));
+  rest.remove_prefix(std::min(rest.find_first_not_of(' '), rest.size()));
   const auto value = parse_number<uint64_t>(rest.substr(0, rest.find(' ')));
   if (!value) return std::nullopt;
   const uint64_t unit = rest.ends_with(" kB") ? 1024 : 1;
@@ -24,15 +24,20 @@ std::optional<int64_t> value_in(std::string_view rest) {
 
 Result<Counters> Counters::parse(std::string_view text,
                                  std::initializer_list<std::string_view> required) {
-  size_t number = 0;
-  for (const std::string_view line : split(text, '\n')) {
-    ++number;
-    if (!value_in(line.substr(std::min(line.find(' '), line.size())))) {
-      return fail(fmt::format("line {}: expected a name and a number, found '{}'", number, line));
-    }
-  }
+  const auto lines = split(text, '\n');
   Counters counters;
-  counters.text_.append(1, '\n').append(text);
+  counters.text_ = text;
+  counters.lines_.reserve(lines.size());
+  for (const std::string_view line : lines) {
+    const std::string_view name = line.substr(0, line.find(' '));
+    const auto value = value_in(line.substr(name.size()));
+    if (!value) {
+      return fail(fmt::format("line {}: expected a name and a number, found '{}'",
+                              counters.lines_.size() + 1, line));
+    }
+    counters.lines_.push_back({static_cast<size_t>(line.data() - text.data()),
+                               name.size() - (name.ends_with(':') ? 1 : 0), *value});
+  }
   for (const std::string_view name : required) {
     if (!counters.find(name)) return fail(fmt::format("no '{}' line", name));
   }
@@ -49,11 +54,8 @@ Result<Counters> Counters::read(const std::filesystem::path& path,
 }
 
 std::optional<int64_t> Counters::find(std::string_view name) const {
-  const std::string_view text = text_;
-  for (size_t at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1)) {
-    const std::string_view rest = text.substr(at + name.size());
-    if (at > 0 && text[at - 1] == '\n' && (rest.starts_with(' ') || rest.starts_with(':')))
-      return value_in(rest.substr(0, rest.find('\n')));
+  for (const Line& line : lines_) {
+    if (std::string_view(text_.data() + line.start, line.name_size) == name) return line.value;
   }
   return std::nullopt;
 }

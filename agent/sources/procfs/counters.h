@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "agent/base/error.h"
 #include "agent/sources/procfs/kept_files.h"
@@ -37,8 +38,15 @@ class Counters {
   [[nodiscard]] int64_t refaults(const std::string& prefix = "") const;
 
  private:
-  // These files are read at each sample and few of their lines are used, so the text is searched.
-  std::string text_;  // with a newline in front
+  // Names stay in the text, because these files are read every second.
+  struct Line {
+    size_t start = 0;
+    size_t name_size = 0;
+    int64_t value = 0;
+  };
+
+  std::string text_;
+  std::vector<Line> lines_;
 };
 
 }  // namespace oomcast
