@@ -50,6 +50,14 @@ std::vector<Workload> workloads_of(const DomainSample& sample, const DomainProce
   return {workloads.begin(), workloads.end()};
 }
 
+// Whether use has moved so little that no fit to `evidence` could give an estimate, even at twice
+// the pace. That is far cheaper to find out than the fit.
+bool is_out_of_reach(DomainPoints evidence) {
+  const double low = std::ranges::min_element(evidence, {}, &DomainPoint::low)->low;
+  const double high = std::ranges::max_element(evidence, {}, &DomainPoint::high)->high;
+  return high + 2 * kThresholds.farthest_reach * (high - low) < evidence.back().capacity;
+}
+
 }  // namespace
 
 Domain::Domain(const SavedDomainHistory& saved, const DomainProcesses& processes,
@@ -111,6 +119,7 @@ void Domain::measure(double t, const DomainSample& sample, const DomainProcesses
   track_.add(t, sample, processes, [&] {
     if (processes.are_one_job) return;
     const DomainPoints job = track_.points_of_job();
+    if (is_out_of_reach(since(job, projection_.since))) return;
     projection_ = projector_.update(job, projection_.bounds);
     const Circumstances then{.sample = track_.sample(), .seconds_left = processes.seconds_left};
     track_.note_estimate(OutlookJudge(outlook_).judge(job, projection_, then).kill);
