@@ -244,6 +244,21 @@ TEST_CASE("an alarm ends when a bound that fits becomes known") {
   }
 }
 
+TEST_CASE("buffers that fit raise no alarm when one of them is full a moment before the other") {
+  const Job job{[](double t) { return Usage{.main = std::min(4 * t, 700.0)}; }};
+  for (const int moment : {1, 2, 5}) {
+    Analyzer analyzer;
+    for (int t = 0; t < 260; ++t) {
+      Snapshot snapshot = job.at(t);
+      const double full = t >= 175 - moment ? 150 : 0;
+      if (t < 175)
+        snapshot.processes[0].buffers = Buffers{mib(700 - full), mib(job.usage(t).main - full)};
+      INFO("at ", t, " s, with ", moment, " s between the two");
+      REQUIRE_FALSE(analyzer.add(snapshot).domains[0].forecast.alarm);
+    }
+  }
+}
+
 TEST_CASE("an array that stays just short of full is no end to a leak that follows") {
   const auto loaded = [](double t) { return std::min(60 * t, 595.0); };
   const Job job{

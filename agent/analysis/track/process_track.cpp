@@ -100,8 +100,13 @@ void ProcessTrack::follow_imports(double t, const ProcessSample& sample) {
 
 void ProcessTrack::follow_buffers(double t, const std::optional<Buffers>& buffers) {
   const Buffers now = buffers.value_or(Buffers{});
-  if (std::exchange(buffer_size_, now.size) != now.size || !first_fill_)
-    first_fill_ = Mark{t, now.resident};
+  if (const int64_t before = std::exchange(buffer_size_, now.size);
+      before != now.size || !first_fill_) {
+    // A buffer that has just become full is still part of the trend, so its rate fades slowly.
+    const bool one_has_ended = now.size > 0 && now.size < before;
+    const double kept = one_has_ended ? kThresholds.passing_share * (t - first_fill_->t) : 0;
+    first_fill_ = Mark{t - kept, now.resident - static_cast<int64_t>(kept * fill_rate_)};
+  }
   fill_rate_ = t > first_fill_->t
                    ? static_cast<double>(now.resident - first_fill_->bytes) / (t - first_fill_->t)
                    : 0;
