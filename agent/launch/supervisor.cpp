@@ -312,9 +312,9 @@ class Supervisor {
 
 }  // namespace
 
-int32_t SupervisorLink::start_command() const {
+std::optional<int32_t> SupervisorLink::start_command() const {
   close_commands_descriptors(inherited_);
-  answer(Sequel::start);
+  if (!send_message(socket_, Sequel::start)) return receive_message<pid_t>(socket_);
   return next_command();
 }
 

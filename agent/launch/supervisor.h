@@ -34,8 +34,8 @@ class SupervisorLink {
         inherited_(std::move(inherited)) {}
 
   // Closes the descriptors that are the command's, lets it start, and returns its PID once it has.
-  // That is 0 if it has not.
-  int32_t start_command() const;
+  // That is 0 if the supervisor is killed before it can tell, and empty if it has gone already.
+  [[nodiscard]] std::optional<int32_t> start_command() const;
 
   // Readable once the command has ended or has been started again, or the supervisor has gone.
   [[nodiscard]] int fd() const { return socket_.get(); }

@@ -100,7 +100,7 @@ std::optional<Ending> follow_command(Monitor& monitor, LiveSource& source,
                                      const SupervisorLink& link, Rescuer& rescuer,
                                      const CommandJob& job, bool& last) {
   constexpr std::chrono::milliseconds kPause(100);
-  int32_t command = link.start_command();
+  std::optional<int32_t> command = link.start_command();
   source.stop_on(link.fd());
   std::optional<Ending> ending;
   do {
@@ -108,8 +108,8 @@ std::optional<Ending> follow_command(Monitor& monitor, LiveSource& source,
     monitor.run();
     ending = link.ending();
   } while (ending && (command = restart(monitor, link, rescuer, job, *ending)) != 0);
-  if (!ending && command != 0) {  // the supervisor was killed, and so the command is
-    ending = {.pid = command, .status = 128 + SIGKILL, .signal = SIGKILL};
+  if (!ending && command) {  // the supervisor was killed, and so the command is
+    ending = {.pid = *command, .status = 128 + SIGKILL, .signal = SIGKILL};
     std::this_thread::sleep_for(kPause);
   }
   last = !source.sampler().has_pending_kill();
