@@ -85,14 +85,15 @@ def qemu_command(work, guest):
         "-accel",
         "tcg,thread=single",
         "-smp",
-        str(guest.cpus),
+        f"{guest.cpus},sockets={guest.nodes}",
         "-m",
         f"{nodes * guest.node_mib}M",
     ]
     command += ["-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]
+    each = guest.cpus // guest.nodes
     for node in range(nodes):
         command += ["-object", f"memory-backend-memfd,id=ram{node},size={guest.node_mib}M,share=on"]
-        cpus = f",cpus=0-{guest.cpus - 1}" if guest.nodes_without_cpus and node == 0 else ""
+        cpus = f",cpus={node * each}-{(node + 1) * each - 1}" if node < guest.nodes else ""
         command += ["-numa", f"node,memdev=ram{node}{cpus}"]
     command += ["-chardev", f"socket,id=fs,path={work}/fs"]
     command += ["-device", "vhost-user-fs-pci,chardev=fs,tag=host"]
