@@ -134,6 +134,28 @@ TEST_CASE("a census replaces the guess, and only a complete one says that the me
   CHECK(mentions(evidence_text(diagnosis_with({.problem = "it is 3.9"})), "be read: it is 3.9"));
 }
 
+TEST_CASE("a census that lacks a holder ends it, unless it is garbage that nothing collects") {
+  const auto holders_left = [](Keeping keeping, bool gc_enabled) {
+    const Job job{[](double t) { return Usage{.main = 10 * t}; }};
+    HeapSeries series = counted("Episode", kSteady, 1);
+    series.objects.keeping = keeping;
+    Analyzer analyzer;
+    std::vector<size_t> counts;
+    for (int t = 0; t < 25; ++t) {
+      Snapshot snapshot = job.at(t);
+      const Census empty{.pid = 100, .time_ns = snapshot.time_ns, .gc_enabled = gc_enabled};
+      if (t == 20 || t == 22) snapshot.censuses = {empty};
+      if (t == 20) snapshot.censuses[0].growing = {series};
+      counts.push_back(analyzer.add(snapshot).domains.front().diagnosis.holders.size());
+    }
+    REQUIRE(counts[21] == 1);
+    return counts.back();
+  };
+  CHECK(holders_left(Keeping::garbage, false) == 1);
+  CHECK(holders_left(Keeping::garbage, true) == 0);
+  CHECK(holders_left(Keeping::container, false) == 0);
+}
+
 TEST_CASE("memory that is freed under a standing alarm does not change its cause") {
   const Job job{[](double t) { return Usage{.main = t < 70 ? 10 * t : 0, .neighbour = t / 100}; }};
   for (const auto& [t, domain] : job.run(74)) {

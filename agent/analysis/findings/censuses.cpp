@@ -38,6 +38,15 @@ std::vector<Holder> largest_containers(const Census& census, const ProcessRef& p
   return holders;
 }
 
+// A census can miss garbage, because the collector's list changes while it is read. With the
+// collector off, that is likelier than that the garbage has gone.
+bool shows_end_of(const Census& census, const HeldObjects& objects) {
+  if (!census.problem.empty() || (objects.keeping == Keeping::garbage && !census.gc_enabled))
+    return false;
+  return std::ranges::none_of(census.growing,
+                              [&](auto& series) { return series.objects.name == objects.name; });
+}
+
 bool can_have_holder(Cause cause) {
   return cause == Cause::unknown || (is_within_jobs(cause) && cause != Cause::tmpfs_files);
 }
@@ -95,9 +104,7 @@ HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occ
     const Census& census = latest->second;
     const ProcessRef process = ref_of(*member.state);
     std::erase_if(heap.holders, [&](const Holder& old) {
-      return old.process.pid == census.pid && census.problem.empty() &&
-             std::ranges::count(census.growing, old.objects.name,
-                                [](auto& series) { return series.objects.name; }) == 0;
+      return old.process.pid == census.pid && shows_end_of(census, old.objects);
     });
     // Any worker stands for the others, which need not be among the few that grow most.
     auto rate = rate_in(found, census.pid);
