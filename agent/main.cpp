@@ -60,10 +60,18 @@ int main(int argc, char** argv) try {
   using namespace oomcast;
   reserve_closed_streams();
   std::vector<Subcommand> all;  // in the order of the help
-  all = {run_command(webhook_client), agent(),          top_command(http_client),
-         jobs_command(http_client),   blame_command(),  report_command(),
-         forecast_command(),          replay_command(), doctor_command(),
-         completion_command(all),     man_command(all)};
+  all = {run_command(webhook_client),
+         watch_command(webhook_client),
+         agent(),
+         top_command(http_client),
+         jobs_command(http_client),
+         blame_command(),
+         report_command(),
+         forecast_command(),
+         replay_command(),
+         doctor_command(),
+         completion_command(all),
+         man_command(all)};
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   hide_webhook_url({argv, argv + argc});
   return parse_and_run(all, arguments);

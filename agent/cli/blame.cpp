@@ -6,9 +6,10 @@ namespace oomcast {
 namespace {
 
 constexpr const char* kBlameNotes =
-    R"(The process is not stopped or changed. Its descendants are included. Ctrl-C ends
-the look early, with its result. For CPython 3.10 to 3.14. Holders need no root
-for your own processes; lines do.
+    R"(The process is not stopped or changed. Its descendants are included. It is
+sampled until the holder is known, for 10 s to 2 min. Ctrl-C ends the look early,
+with its result. For CPython 3.10 to 3.14. Holders need no root for your own
+processes; lines do.
 
 Examples:
   oomcast blame 4312
@@ -33,7 +34,8 @@ Subcommand blame_command() {
       .summary = "Name the Python objects and lines that a running job grows from",
       .notes = kBlameNotes,
       .flags = {pid_flag(o.pid),
-                duration_flag("--duration", o.duration, "100ms", "1d", "For how long to sample"),
+                duration_flag("--duration", o.duration, "100ms", "1d",
+                              "Sample for exactly this long"),
                 switch_flag("--workload", o.workload, "Include every process of its PyTorch job"),
                 switch_flag("--json", o.json, "Print JSON, with the stacks"),
                 text_flag("--folded", "FILE", o.folded, "Write the stacks for flame-graph tools")},

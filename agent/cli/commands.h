@@ -7,6 +7,7 @@
 namespace oomcast {
 
 Subcommand run_command(HttpClient webhook_client);
+Subcommand watch_command(HttpClient webhook_client);
 Subcommand jobs_command(HttpClient http_client);
 Subcommand doctor_command();
 Subcommand agent_command();

@@ -22,6 +22,8 @@ class StatusFile {
 
   explicit StatusFile(int fd) : fd_(fd) {}
 
+  [[nodiscard]] bool exists() const { return fd_ >= 0; }
+
   void write(const JobStatus& status) const;
 
   // Those since the last call.

@@ -77,7 +77,7 @@ void open_output(const std::string& pattern, const std::string& extension,
     if (pattern.ends_with('/')) create_directories(fs::path(path).parent_path(), ignored);
     const Result<> opened = open(path);
     if (!opened && opened.error().code == EWOULDBLOCK) continue;
-    if (!opened) log::warning(opened.error().cause + "; the command runs without that file");
+    if (!opened) log::warning(opened.error().cause + "; oomcast goes on without that file");
     if (opened && path != pattern) log::info("writing " + path);
     return;
   }

@@ -1,4 +1,5 @@
-// Names the files that `oomcast run` writes, so that many nodes can share one folder.
+// Names the files that `oomcast run` and `oomcast watch` write, so that many nodes can share one
+// folder.
 #pragma once
 
 #include <functional>

@@ -109,7 +109,7 @@ void Rescuer::consider(const NodeState& state, const StepShare& step) {
 
   const DomainState to_save_for =
       replaces_workers_ || has_stopped() ? DomainState{nearest.sample} : nearest;
-  if (saves_.judge(time - began_, to_save_for, has_failed))
+  if (file_.exists() && saves_.judge(time - began_, to_save_for, has_failed))
     note_now(Rescue::Kind::save, Rescue::State::unanswered);
   file_.write({.domain = nearest,
                .save_requests = saves_.requests(),

@@ -13,7 +13,8 @@ namespace oomcast {
 
 class Rescuer {
  public:
-  // `status_fd` is from open_status_file(). `most_restarts` is that of --restart.
+  // `status_fd` is from open_status_file(), or -1 for a job that cannot reach one, and so can only
+  // be told by a signal or a command. `most_restarts` is that of --restart.
   Rescuer(int status_fd, std::chrono::nanoseconds interval, const SaveOptions& save,
           std::optional<int> most_restarts);
 

@@ -19,7 +19,9 @@ class Siblings {
     int32_t witness = 0;
   };
 
-  // Outside a Slurm step, or if the file cannot be used, there are never any others.
+  // Without arguments, outside a Slurm step, or if the file cannot be used, there are never any
+  // others.
+  Siblings() = default;
   Siblings(int32_t supervisor, int32_t witness);
 
   // Those of other tasks that are running now.

@@ -2,8 +2,8 @@
 
 namespace oomcast {
 
-StepShare::StepShare(const SupervisorLink& link, WatchOptions& watch)
-    : siblings_(link.supervisor, link.witness), watch_(watch) {
+StepShare::StepShare(Siblings siblings, WatchOptions& watch)
+    : siblings_(std::move(siblings)), watch_(watch) {
   find_siblings();
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/launch/siblings.h"
-#include "agent/launch/supervisor.h"
 #include "agent/model/identity.h"
 #include "agent/sources/watch_list.h"
 
@@ -11,7 +10,7 @@ namespace oomcast {
 class StepShare {
  public:
   // Adds the siblings' commands to `watch`, now and at each update.
-  StepShare(const SupervisorLink& link, WatchOptions& watch);
+  StepShare(Siblings siblings, WatchOptions& watch);
 
   void update(const Snapshot& snapshot);
 

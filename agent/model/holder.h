@@ -68,10 +68,18 @@ struct Holder {
 struct HolderFindings {
   std::vector<Holder> holders;           // likeliest first
   double growth = 0;                     // of the processes meanwhile, in bytes
+  double seconds = 0;                    // for which they were sampled
   bool read = false;                     // a heap has been read
   std::optional<UnownedMemory> unowned;  // set once its libraries have been searched too
   bool gc_enabled = true;
   std::string problem;  // why a heap could not be read
+
+  [[nodiscard]] bool has_grown() const { return growth >= 2 << 20; }
+  // Growth can come in steps, and some holders show only after several censuses.
+  [[nodiscard]] bool may_learn_more() const {
+    if (!holders.empty()) return holders.front().is_vague();
+    return read || (problem.empty() && !has_grown());
+  }
 };
 
 }  // namespace oomcast

@@ -1,4 +1,4 @@
-// What `oomcast run` concludes about its command.
+// What `oomcast run` and `oomcast watch` conclude about their job.
 #pragma once
 
 #include "agent/model/job_record.h"
@@ -37,13 +37,20 @@ struct JobRun {
   std::vector<Holder> holders;
 };
 
+// Of a job that was running before it was watched. Its exit status cannot be known.
+struct Attachment {
+  double seconds_before = 0;
+  bool still_runs = false;
+};
+
 struct JobSummary : JobRecord {
   // With ended processes, and with the domains as they were before the job began to shut down.
   NodeState state;
   std::vector<KillReport> kills;        // of the job's processes
   std::vector<KillReport> other_kills;  // of other processes under the same limits
   std::optional<Ending> ending;         // empty while it runs
-  double seconds = 0;
+  std::optional<Attachment> attachment;
+  double seconds = 0;  // for which it was watched
   // The domain that ran out, or is nearest to it. Where other processes share that, the forecast
   // and the diagnosis are of the job's own processes.
   std::optional<DomainState> main;

@@ -232,7 +232,7 @@ struct Snapshot {
   std::vector<KillEvent> kills;
   SourceHealth health;
   std::map<std::string, Container> containers;  // by cgroup, as far as the API server has told
-  // From a recorder that shares the job's fate: when its next sample is due. 0 in its last one.
+  // From the watcher of one job: when its next sample is due. 0 in its last one.
   int64_t next_due_ns = 0;
   std::optional<Blame> blame;    // while stacks are captured, and only when there is news
   std::vector<Census> censuses;  // those that have finished since the last snapshot
@@ -241,6 +241,7 @@ struct Snapshot {
   std::map<std::string, PodLabels> pod_labels;    // likewise
   std::map<uint32_t, std::string> user_names;     // of the watched processes, by uid
   std::vector<Rescue> rescues;  // under `oomcast run`: the reports since the last snapshot
+  bool attached = false;        // from `oomcast watch`: the job is older than its first sample
   CgroupIdTable cgroup_ids;     // derived from the paths above by the Monitor, and never stored
 };
 

@@ -10,6 +10,7 @@
 #include "agent/base/system.h"
 #include "agent/base/units.h"
 #include "agent/monitor/holder_search.h"
+#include "agent/monitor/running_job.h"
 #include "agent/sources/python/blame_feed.h"
 #include "exporters/json/json.h"
 #include "exporters/output_kinds.h"
@@ -19,29 +20,20 @@
 namespace oomcast {
 namespace {
 
-Result<std::vector<ProcessState>> list_processes(WatchOptions watch) {
-  auto sampler = Sampler::open({.watch = std::move(watch), .source = SourceChoice::procfs});
-  if (!sampler) return tl::unexpected(sampler.error());
-  LiveSource source(std::move(*sampler));
-  Monitor monitor(source);
-  return monitor.try_step().map([&] { return monitor.state()->processes; });
-}
+// Without --duration. The first gives rates and lines enough samples.
+constexpr std::chrono::seconds kShortestLook(10);
+constexpr std::chrono::seconds kLongestLook(120);
 
 Result<std::vector<int32_t>> pids_to_capture(const BlameOptions& options) {
-  const auto processes =
-      list_processes({.below = options.workload ? 0 : options.pid, .except = {getpid()}});
+  auto processes = list_processes({.below = options.workload ? 0 : options.pid});
   if (!processes) return tl::unexpected(processes.error());
-  const auto own =
-      std::ranges::find(*processes, options.pid, [](auto& p) { return p.sample.key.pid; });
-  if (options.workload && own == processes->end()) {
+  if (options.workload) *processes = workload_of(options.pid, std::move(*processes));
+  if (options.workload && processes->empty()) {
     return fail(fmt::format("pid {} is no part of a PyTorch job", options.pid),
                 "leave out --workload to look into it and its descendants");
   }
   std::set<int32_t> pids{options.pid};
-  for (const ProcessState& process : *processes) {
-    if (!options.workload || process.identity.workload == own->identity.workload)
-      pids.insert(process.sample.key.pid);
-  }
+  for (const ProcessState& process : *processes) pids.insert(process.sample.key.pid);
   return std::vector(pids.begin(), pids.end());
 }
 
@@ -58,19 +50,36 @@ struct Look {
 
 Result<Look> look_into(const std::vector<int32_t>& pids, const BlameOptions& options,
                        bool with_stacks) {
+  using std::chrono::nanoseconds;
+  const bool is_fixed = options.duration.count() > 0;
+  const nanoseconds shortest = is_fixed ? options.duration : kShortestLook;
+  const nanoseconds longest = is_fixed ? options.duration : kLongestLook;
   const Fd signals = catch_stop_signals();
-  auto search = HolderSearch::open(pids, options.duration);
-  if (!search) return tl::unexpected(search.error());
+  auto opened = HolderSearch::open(pids, shortest);
+  if (!opened) return tl::unexpected(opened.error());
+  HolderSearch& search = **opened;
   std::optional<Capture> capture;
   if (with_stacks) {
-    if (const auto attached = capture.emplace(pids, options.duration).attached(); !attached)
+    if (const auto attached = capture.emplace(pids, longest).attached(); !attached)
       return tl::unexpected(attached.error());
   }
-  fmt::print(stderr, "Sampling {} process{} for {}...\n", pids.size(), pids.size() == 1 ? "" : "es",
-             format_duration(to_seconds(options.duration.count())));
-  const int64_t end_ns = monotonic_ns() + options.duration.count();
-  Look look{.heap = (*search)->run(signals.get(), [&] {
-    return capture ? capture->is_over() : monotonic_ns() >= end_ns;
+  const auto words = [](nanoseconds time) { return format_duration(to_seconds(time.count())); };
+  fmt::print(stderr, "Sampling {} process{} {}...\n", pids.size(), pids.size() == 1 ? "" : "es",
+             is_fixed ? "for " + words(longest)
+                      : "until the holder is known, for " + words(longest) + " at most");
+  const int64_t began_ns = monotonic_ns();
+  nanoseconds progress_due = shortest;
+  Look look{.heap = search.run(signals.get(), [&] {
+    const nanoseconds passed(monotonic_ns() - began_ns);
+    if (capture ? capture->is_over() : passed >= longest) return true;
+    if (is_fixed || passed < shortest) return false;
+    const HolderFindings found = search.findings();
+    if (!found.may_learn_more()) return true;
+    if (passed >= progress_due) {
+      fmt::print(stderr, "  {}: {}\n", words(progress_due), progress_text(found));
+      progress_due += shortest;
+    }
+    return false;
   })};
   if (!capture) return look;
   capture->stop();

@@ -9,7 +9,7 @@ namespace oomcast {
 
 struct BlameOptions {
   int32_t pid = 0;
-  std::chrono::nanoseconds duration = std::chrono::seconds(10);
+  std::chrono::nanoseconds duration{};  // 0: until the holder is known, within a bound
   bool workload = false;
   bool json = false;
   std::string folded;

@@ -99,6 +99,11 @@ void CensusSchedule::add_to(Snapshot& snapshot) {
   taken.searched ? search_debt_ += taken.cost : budget_ -= taken.cost;
   const auto followed = followed_.find(taken.key);
   if (followed == followed_.end()) return;  // the census may be of the program before an exec
+  // The heap of a process that was dying may have been read in part only.
+  if (std::ranges::none_of(snapshot.processes, [&](const ProcessSample& process) {
+        return process.key == taken.key && !process.end_ns;
+      }))
+    return;
   if (!taken.census && followed->second.last_ns > followed->second.first_ns) {
     // Its heap has gone. Without the probes or address randomisation, only this shows an exec.
     snapshot.censuses.push_back({.pid = taken.key.pid, .time_ns = snapshot.time_ns});

@@ -12,6 +12,9 @@
 
 namespace oomcast {
 
+// The share of a core for censuses while a person waits for their result.
+inline constexpr double kShareWhileAwaited = 0.1;
+
 struct CensusOptions {
   MemoryOpener open_memory = open_process_memory;
   double processor_share = 0.008;  // of one core, on average

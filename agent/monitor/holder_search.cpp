@@ -21,8 +21,7 @@ std::chrono::nanoseconds interval_for(std::chrono::nanoseconds duration) {
 
 Result<std::unique_ptr<HolderSearch>> HolderSearch::open(const std::vector<int32_t>& pids,
                                                          std::chrono::nanoseconds duration) {
-  const WatchOptions watch{
-      .below = pids.front(), .except = {getpid()}, .also = {pids.begin(), pids.end()}};
+  const WatchOptions watch{.running = {pids.begin(), pids.end()}, .except = {getpid()}};
   auto sampler = Sampler::open({.watch = watch, .source = SourceChoice::procfs});
   if (!sampler) return tl::unexpected(sampler.error());
   return std::make_unique<HolderSearch>(std::move(*sampler), duration);
@@ -30,13 +29,16 @@ Result<std::unique_ptr<HolderSearch>> HolderSearch::open(const std::vector<int32
 
 HolderSearch::HolderSearch(std::unique_ptr<Sampler> sampler, std::chrono::nanoseconds duration)
     : source_(std::move(sampler), interval_for(duration)),
-      schedule_({.shortest_gap = 2 * to_seconds(interval_for(duration).count()), .at_once = true}) {
+      schedule_({.processor_share = kShareWhileAwaited,
+                 .shortest_gap = 2 * to_seconds(interval_for(duration).count()),
+                 .at_once = true}) {
   schedule_.attach_to(monitor_);
   monitor_.add_sink([this](const NodeState& state) { add(state); });
 }
 
 void HolderSearch::add(const NodeState& state) {
   const int64_t bytes = use_of_tree(monitor_.snapshot()).used();
+  if (!first_bytes_) began_ns_ = state.time_ns;
   first_bytes_ = first_bytes_.value_or(bytes);
   most_bytes_ = std::max(most_bytes_, bytes);
   for (const Census& census : monitor_.snapshot().censuses) {
@@ -54,8 +56,12 @@ HolderFindings HolderSearch::run(int stop, const std::function<bool()>& done) {
   monitor_.run([&] { return done() || (monitor_.state() && monitor_.state()->processes.empty()); });
   schedule_.wait();
   monitor_.step();
+  return findings();
+}
 
-  HolderFindings found{.growth = static_cast<double>(most_bytes_ - first_bytes_.value_or(0))};
+HolderFindings HolderSearch::findings() const {
+  HolderFindings found{.growth = static_cast<double>(most_bytes_ - first_bytes_.value_or(0)),
+                       .seconds = to_seconds(monitor_.snapshot().time_ns - began_ns_)};
   std::vector<RankedHolder> ranked;
   for (const auto& [pid, entry] : latest_) {
     const auto& [process, census] = entry;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <ctime>
 
 #include "agent/base/system.h"
@@ -100,10 +99,10 @@ void LiveSource::add_own_usage(AgentStats& stats) {
   stats.probes = sampler_->source().cost();
 }
 
-Fd catch_stop_signals() {
+Fd catch_stop_signals(const std::vector<int>& numbers) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
+  for (const int number : numbers) sigaddset(&signals, number);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
 }

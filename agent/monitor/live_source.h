@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <mutex>
 
 #include "agent/monitor/monitor.h"
@@ -58,8 +59,8 @@ class LiveSource : public SnapshotSource {
   int64_t map_bytes_ = 0;
 };
 
-// Blocks SIGINT and SIGTERM, and returns a descriptor that is readable once one has arrived. Call
-// before any thread starts, so that all threads inherit the mask.
-Fd catch_stop_signals();
+// Blocks the signals, and returns a descriptor that is readable once one has arrived. Call before
+// any thread starts, so that all threads inherit the mask.
+Fd catch_stop_signals(const std::vector<int>& numbers = {SIGTERM, SIGINT});
 
 }  // namespace oomcast

@@ -69,7 +69,7 @@ Result<Playback> play(const std::string& path, Monitor::Sink sink, Samples sampl
   bool first = true;
   bool appended = false;
   monitor.add_decorator([&](const Snapshot& snapshot) {
-    const bool running = snapshot.next_due_ns > 0;  // only `run` records when a sample is due
+    const bool running = snapshot.next_due_ns > 0;  // only `run` and `watch` record that
     if (running && first) monitor.analyzer().follow_command();
     appended = appended || (running && !playback.unfinished && !first);
     playback.unfinished = running;

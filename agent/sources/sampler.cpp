@@ -144,6 +144,7 @@ Result<Snapshot> Sampler::sample() {
   slurm_.add_to(snapshot, unwatched);
   snapshot.kills = strikes_.judge(std::move(snapshot.kills), snapshot, !no_probes_);
   add_neighbours(unwatched, snapshot);
+  if (!watch().running.empty()) old_forks_.update(snapshot.processes);
   lazy_pages_.update(snapshot);
   add_shm(snapshot);
   buffers_.update(snapshot);
@@ -189,7 +190,7 @@ void Sampler::add_cgroups(const std::set<std::string>& cgroups, const KernelRead
   const bool any_visible = levels.empty() || std::ranges::any_of(levels, is_visible);
   // /proc gives paths from the root of our cgroup namespace, which in a container has the limit.
   if (no_probes_ && !cgroups.empty()) levels.insert("/");
-  const int64_t slurm_limit = watch().below != 0 && snapshot.slurm_jobs.size() == 1
+  const int64_t slurm_limit = watch().is_one_job() && snapshot.slurm_jobs.size() == 1
                                   ? snapshot.slurm_jobs.begin()->second.memory
                                   : 0;
   HostSwap swap{.free = host.swap_limit - host.swap};

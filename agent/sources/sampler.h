@@ -18,6 +18,7 @@
 #include "agent/sources/new_processes.h"
 #include "agent/sources/procfs/buffers.h"
 #include "agent/sources/procfs/lazy_pages.h"
+#include "agent/sources/procfs/old_forks.h"
 #include "agent/sources/procfs/open_files.h"
 #include "agent/sources/procfs/shmem_watch.h"
 #include "agent/sources/watch_list.h"
@@ -76,6 +77,7 @@ class Sampler {
   std::optional<MemoryMount> mount_;
   std::optional<KillCounters> kill_counters_;  // used only without the probes
   WatchList watch_list_;
+  OldForks old_forks_;
   LazyPages lazy_pages_;
   BufferWatch buffers_;
   ShmemWatch shmem_;

@@ -91,9 +91,9 @@ void WatchList::detect_frameworks(Entry& entry, int64_t now_ns) {
   entry.next_check_ns = now_ns + std::min((now_ns - sample.key.start_ns) / 10, kLongestRecheckNs);
   entry.checked_code_bytes = entry.task.code_bytes;
   const auto found = procfs_.read_frameworks(sample.key.pid, sample.facts);
-  if (!found && options_.below == 0 &&
+  if (!found && !options_.is_one_job() &&
       (found.error().code == EACCES || found.error().code == EPERM) &&
-      !std::exchange(warned_of_access_, true)) {
+      std::exchange(options_.warns_of_access, false)) {
     log::warning(found.error().cause +
                  "; jobs of other users go unnoticed without CAP_SYS_PTRACE and "
                  "CAP_DAC_READ_SEARCH");
@@ -151,7 +151,7 @@ int64_t WatchList::apply_cap(const std::vector<Entry*>& by_age) const {
   return static_cast<int64_t>(order.size() - options_.max_processes);
 }
 
-// With `below`, all that is watched is the caller's own job, whose environment is believed.
+// One job is the caller's own, so its environment is believed.
 void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapshot) {
   CgroupIdTable known = std::exchange(cgroup_ids_, {});
   std::vector<Entry*> watched;
@@ -162,7 +162,7 @@ void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapsho
     slurmd_runs = slurmd_runs || is_roots(sample, "slurmd");
     if (!entry->watched) continue;
     watched.push_back(entry);
-    if (options_.below == 0)
+    if (!options_.is_one_job())
       claims.push_back({&sample, &cgroup_ids_.add(sample.cgroup, known), entry->step_daemons_job});
   }
   const std::vector<std::string> jobs = settle_slurm_jobs(claims, slurmd_runs);
@@ -174,7 +174,7 @@ void WatchList::add_watched(const std::vector<Entry*>& by_age, Snapshot& snapsho
       snapshot.censuses.push_back({.pid = sample.key.pid, .time_ns = snapshot.time_ns});
     if (options_.user_name && sample.uid && !snapshot.user_names.contains(*sample.uid))
       snapshot.user_names[*sample.uid] = options_.user_name(*sample.uid);
-    entry.hpc_job = options_.below == 0 ? jobs[i] : sample.facts.hpc_job;
+    entry.hpc_job = options_.is_one_job() ? sample.facts.hpc_job : jobs[i];
     if (!entry.hpc_job.empty() && entry.hpc_job == sample.facts.hpc_job) {
       const auto [job, is_new] = snapshot.slurm_jobs.try_emplace(entry.hpc_job, entry.job);
       if (is_new && options_.user_name && sample.uid > 0U)
@@ -214,11 +214,12 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
       sample.end_ns = std::max(entry->listed_ns, sample.key.start_ns);
     }
     const Entry* parent = cursor.find(sample.parent);
-    const bool inherits = parent != nullptr && parent->watched;
+    const bool inherits =
+        parent != nullptr && parent->watched && !options_.except.contains(sample.key.pid);
     if (entry->watched || inherits) fill_program(*entry, parent);
     if (parent != nullptr) note_step_daemon(*entry, *parent);
     const bool selected = inherits || is_selected(*entry) || (!entry->watched && is_placed(*entry));
-    if (selected || entry->watched || options_.below == 0)
+    if (selected || entry->watched || !options_.is_one_job())
       detect_frameworks(*entry, snapshot.time_ns);
     const bool was_watched = entry->watched;
     entry->watched = entry->watched || selected || is_selected(*entry);
@@ -228,10 +229,11 @@ void WatchList::update(const KernelReading& reading, Snapshot& snapshot) {
         !is_selected(*entry) &&
         (parent != nullptr && parent->watched
              ? parent->task.sample.facts.by_placement
-             : options_.below == 0 && (sample.facts.by_placement || !was_watched));
+             : !options_.is_one_job() && (sample.facts.by_placement || !was_watched));
   }
   snapshot.health.processes_over_cap += apply_cap(by_age);
   add_watched(by_age, snapshot);
+  has_sampled_ = true;
 
   watched_.clear();
   std::erase_if(entries_, [&](const auto& entry) {
@@ -254,18 +256,26 @@ void WatchList::add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) cons
       set_slurm_job(found->second.hpc_job, kill.victim.facts);
       watched = found->second.watched;
     }
-    if (watched || options_.below == 0) snapshot.kills.push_back(std::move(kill));
+    if (watched || !options_.is_one_job()) snapshot.kills.push_back(std::move(kill));
   }
 }
 
 bool WatchList::is_selected(const Entry& entry) const {
   const ProcessSample& sample = entry.task.sample;
-  if (options_.below == 0)
+  if (!options_.is_one_job())
     return entry.matched || sample.facts.has_framework() || sample.facts.comm == "raylet";
-  return options_.also.contains(sample.key.pid) ||
-         ((sample.parent.pid == options_.below ||
-           options_.also_below.contains(sample.parent.pid)) &&
-          !options_.except.contains(sample.key.pid));
+  if (options_.except.contains(sample.key.pid)) return false;
+  return (!has_sampled_ && options_.running.contains(sample.key.pid)) ||
+         (options_.below != 0 && sample.parent.pid == options_.below) ||
+         options_.also_below.contains(sample.parent.pid) ||
+         (!entry.watched && is_in_slurm_job(entry));
+}
+
+bool WatchList::is_in_slurm_job(const Entry& entry) const {
+  const ProcessSample& sample = entry.task.sample;
+  const auto& job = options_.slurm_job;
+  return job && sample.uid == job->uid && sample.facts.comm != "slurmstepd" &&
+         (entry.step_daemons_job == job->id || ids_in_cgroup(sample.cgroup).hpc_job == job->id);
 }
 
 bool WatchList::is_placed(const Entry& entry) const {

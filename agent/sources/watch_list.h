@@ -15,20 +15,29 @@
 
 namespace oomcast {
 
+struct SlurmJobOfUser {
+  std::string id;
+  std::optional<uint32_t> uid;
+};
+
 struct WatchOptions {
   std::optional<std::regex> match;
   size_t max_processes = 16384;
-  // If set, only this process's descendants are watched, less those in `except` and theirs, and
-  // with those in `also` and theirs.
-  int32_t below = 0;
+  // With `below` or `running`, one job is watched: the processes that the next four select, and
+  // their descendants, less those in `except` and theirs.
+  int32_t below = 0;                        // its children
+  std::set<int32_t> also_below;             // likewise
+  std::set<int32_t> running;                // those that have these PIDs at the first sample
+  std::optional<SlurmJobOfUser> slurm_job;  // those that Slurm has placed in it
   std::set<int32_t> except;
-  std::set<int32_t> also;
-  std::set<int32_t> also_below;  // as `below`
-  // Without `below`: whether a cgroup is that of a limited pod or a Slurm job. If it is unset, only
-  // frameworks and matches are watched.
+  // For the whole node: whether a cgroup is that of a limited pod or a Slurm job. If it is unset,
+  // only frameworks and matches are watched.
   std::function<bool(const std::string&)> is_job;
   // If it is set, it names the users. For a Slurm job, that takes the place of its environment.
   std::function<std::string(uint32_t uid)> user_name;
+  bool warns_of_access = true;  // once, if other users' processes cannot be read
+
+  [[nodiscard]] bool is_one_job() const { return below != 0 || !running.empty(); }
 };
 
 // A process is watched if it has a framework mapped, if its name matches, if it is a large process
@@ -43,7 +52,7 @@ class WatchList {
   // the snapshot gets an empty census of it, which replaces any earlier one.
   void update(const KernelReading& reading, Snapshot& snapshot);
 
-  // Adds kills, with their victims' program facts. With `below`, only those of watched processes.
+  // Adds kills, with their victims' program facts. Of one job, only those of watched processes.
   void add_kills(std::vector<KillEvent> kills, Snapshot& snapshot) const;
 
   [[nodiscard]] bool knows(const ProcessKey& key) const {
@@ -74,6 +83,7 @@ class WatchList {
   Entry& merge_reading(TaskReading task, MapCursor<Entries>& cursor);
   void detect_frameworks(Entry& entry, int64_t now_ns);
   [[nodiscard]] bool is_selected(const Entry& entry) const;
+  [[nodiscard]] bool is_in_slurm_job(const Entry& entry) const;
   [[nodiscard]] bool is_placed(const Entry& entry) const;
   void fill_program(Entry& entry, const Entry* parent);
   void note_step_daemon(Entry& entry, const Entry& parent) const;
@@ -86,7 +96,7 @@ class WatchList {
   Entries ended_;                    // kept for three samples, to ignore late readings of them
   std::vector<ProcessKey> watched_;  // the live ones, sorted
   CgroupIdTable cgroup_ids_;         // of the watched processes
-  bool warned_of_access_ = false;
+  bool has_sampled_ = false;
 };
 
 }  // namespace oomcast

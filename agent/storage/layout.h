@@ -56,7 +56,7 @@ OOMCAST_STORED(Container, v.name_space, v.pod, v.container)
 OOMCAST_STORED(Rescue, v.kind, v.state, v.seconds, v.step, v.path, v.detail, v.cost)
 OOMCAST_STORED(Snapshot, v.time_ns, v.unix_ns, v.processes, v.neighbours, v.domains, v.kills,
                v.health, v.containers, v.next_due_ns, v.blame, v.censuses, v.slurm_jobs,
-               v.pod_owners, v.rescues, v.pod_labels, v.user_names)
+               v.pod_owners, v.rescues, v.pod_labels, v.user_names, v.attached)
 
 OOMCAST_STORED(Workload, v.name, v.hpc_job, v.hpc_step, v.in)
 OOMCAST_STORED(Identity, v.workload, v.role, v.rank, v.slot)

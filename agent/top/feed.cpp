@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "agent/base/text.h"
+#include "agent/monitor/census_schedule.h"
 #include "agent/monitor/live_source.h"
 #include "exporters/json/json.h"
 
@@ -70,7 +71,9 @@ class AgentFeed : public Feed {
 
 class OwnFeed : public Feed {
  public:
-  explicit OwnFeed(std::unique_ptr<Sampler> sampler) : source_(std::move(sampler)) {}
+  explicit OwnFeed(std::unique_ptr<Sampler> sampler) : source_(std::move(sampler)) {
+    censuses_.attach_to(monitor_);
+  }
 
   Result<Reading> read() override {
     if (const auto done = monitor_.try_step(); !done) return fail_in("cannot sample", done.error());
@@ -90,6 +93,7 @@ class OwnFeed : public Feed {
 
  private:
   LiveSource source_;
+  CensusSchedule censuses_{{.processor_share = kShareWhileAwaited, .at_once = true}};
   Monitor monitor_{source_};
   std::vector<json::Kill> kills_;
 };

@@ -370,6 +370,8 @@ void fields(auto& io, const JobSummary& from) {
   io.object("run", [&](auto& run) {
     run("exit_status", part(from.ending, &Ending::status));
     run("seconds", from.seconds);
+    run("seconds_before_watch", part(from.attachment, &Attachment::seconds_before));
+    run("still_running", part(from.attachment, &Attachment::still_runs));
     run("peak_bytes", whole(from.peak));
     run("peak_estimated", !from.peak_from_cgroup);
     run("peak_summed_rss_bytes", whole(from.summed_rss));

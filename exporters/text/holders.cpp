@@ -189,7 +189,6 @@ std::string holder_remedy(const Holder& holder, bool in_worker, bool gc_enabled)
 }
 
 std::string holders_text(const HolderFindings& found) {
-  constexpr double kLeastGrowth = 2 * kMiB;
   std::string text;
   for (const Holder& holder : found.holders) text += printable(holder_sentence(holder)) + "\n";
   if (!found.holders.empty()) {
@@ -197,12 +196,18 @@ std::string holders_text(const HolderFindings& found) {
     const bool in_worker = first.process.identity.role == Role::worker;
     return text + "Remedy: " + printable(holder_remedy(first, in_worker, found.gc_enabled)) + "\n";
   }
-  if (found.growth < kLeastGrowth)
-    return "Memory did not grow. For slow growth, give a longer --duration.\n";
-  const std::string grew = "Memory grew by " + format_bytes(found.growth) + ". ";
+  const std::string within = " in " + format_duration(found.seconds) + ". ";
+  if (!found.has_grown())
+    return "Memory did not grow" + within + "For slow growth, give a longer --duration.\n";
+  const std::string grew = "Memory grew by " + format_bytes(found.growth) + within;
   if (found.unowned) return grew + printable(unowned_sentence(*found.unowned)) + "\n";
   return grew + (found.read ? "No holder was found in that time; give a longer --duration.\n"
                             : "No Python heap was seen to grow, so no holder is known.\n");
+}
+
+std::string progress_text(const HolderFindings& found) {
+  if (!found.has_grown()) return "memory has not grown yet";
+  return "memory has grown by " + format_bytes(found.growth) + ", and its holder is not clear yet";
 }
 
 std::string census_sentence(const Evidence& evidence, const Diagnosis& diagnosis) {

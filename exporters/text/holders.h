@@ -20,7 +20,8 @@ std::string holder_sentence(const Holder& holder);
 // What to change in the code, as whole sentences.
 std::string holder_remedy(const Holder& holder, bool in_worker, bool gc_enabled);
 
-// What `oomcast blame` prints about the heap.
+// What `oomcast blame` prints about the heap, while it still looks and at the end.
+std::string progress_text(const HolderFindings& found);
 std::string holders_text(const HolderFindings& found);
 
 // For the kinds of evidence and of remedy that come from a census.

@@ -32,10 +32,14 @@ constexpr size_t kMostWorkers = 32;
 
 std::string outcome(const JobSummary& job) {
   const std::string after = format_duration(job.seconds);
-  if (!job.ending) return "ended unseen after " + after;
+  if (job.attachment) {
+    return fmt::format("the job {} after {} of watching",
+                       job.attachment->still_runs ? "still runs" : "ended", after);
+  }
+  if (!job.ending) return "the command ended unseen after " + after;
   if (job.ending->signal == 0)
-    return fmt::format("exited with status {} after {}", job.ending->status, after);
-  return fmt::format("died of signal {} ({}) after {}", job.ending->signal,
+    return fmt::format("the command exited with status {} after {}", job.ending->status, after);
+  return fmt::format("the command died of signal {} ({}) after {}", job.ending->signal,
                      strsignal(job.ending->signal), after);
 }
 
@@ -56,10 +60,12 @@ std::string forecast_text(const JobSummary& job) {
   if (job.verdict != JobVerdict::growing || !job.main || overran_stated_limit(job)) return "";
   const std::string place = short_name(job.main->sample);
   if (job.was_rescued) return "it was about to run out of " + place + " when it was rescued";
-  if (job.main->thrashing) return "it was stuck at " + place;
+  const bool runs = job.attachment && job.attachment->still_runs;
+  if (job.main->thrashing) return (runs ? "it is stuck at " : "it was stuck at ") + place;
   if (job.main->forecast.until_job_ends) return "it fits until the job ends, under " + place;
   const auto& kill = job.main->forecast.kill;
   if (!kill) return "";
+  if (runs) return place + " runs out in " + countdown_words(*kill);
   return "if it had gone on, " + place + " would have run out in " + countdown_words(*kill);
 }
 
@@ -74,6 +80,12 @@ std::string peak(const JobSummary& job) {
     text +=
         "; summed RSS, which counts shared and cached pages, said " + format_bytes(job.summed_rss);
   return text;
+}
+
+std::string unwatched_text(const JobSummary& job) {
+  if (!job.attachment) return "";
+  return "its first " + format_duration(job.attachment->seconds_before) +
+         ". The peak for that time is estimated, without processes that had ended.";
 }
 
 std::vector<const ProcessState*> all_processes(const JobSummary& job) {
@@ -257,7 +269,7 @@ std::string crowding_sentence(const DomainState& crowded) {
 }
 
 std::string closing_text(const JobSummary& job) {
-  const std::string text = fmt::format("{}; the command {}: {}.", verdict_text(job), outcome(job),
+  const std::string text = fmt::format("{}; {}: {}.", verdict_text(job), outcome(job),
                                        fmt::join(rescue_lines(job.rescues), "; "));
   const bool is_explained = job.main && job.verdict != JobVerdict::healthy;
   return is_explained ? text + " " + explanation(job.main->diagnosis) : text;
@@ -265,8 +277,8 @@ std::string closing_text(const JobSummary& job) {
 
 std::string summary_text(const JobSummary& job, std::string_view host) {
   std::string text = wrapped("",
-                             printable(fmt::format("oomcast summary on {}: {}; the command {}",
-                                                   host, verdict_text(job), outcome(job))),
+                             printable(fmt::format("oomcast summary on {}: {}; {}", host,
+                                                   verdict_text(job), outcome(job))),
                              2);
   const auto row = [&](std::string_view label, const std::vector<std::string>& lines) {
     for (const std::string& line : lines) {
@@ -275,10 +287,11 @@ std::string summary_text(const JobSummary& job, std::string_view host) {
   };
   row("Kill", kill_lines(job));
   row("Rescues", rescue_lines(job.rescues));
-  row("Saved", save_lines(job.rescues, !job.kills.empty()));
+  row("Saved", save_lines(job.rescues, !job.kills.empty() && !job.attachment));
   row("Forecast", {forecast_text(job)});
   row("Runs", run_lines(job));
   row("Peak memory", {peak(job)});
+  row("Not watched", {unwatched_text(job)});
   row("MaxRSS", max_rss(job));
   row("Cause", {cause_of(job)});
   if (job.main && (job.main->diagnosis.cause != Cause::none || !job.kills.empty())) {

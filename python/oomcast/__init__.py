@@ -5,6 +5,8 @@
         oomcast.saved(path)
 
 Without `oomcast run` around the job, `status()` is None and `should_save()` is False.
+
+In a notebook, `%load_ext oomcast` watches the kernel and shows warnings under the running cell.
 """
 
 from __future__ import annotations
@@ -15,10 +17,18 @@ import os
 import sys
 import time
 
+from oomcast._notebook import load_ipython_extension, unload_ipython_extension
 from oomcast._requests import SaveRequests, fits
 from oomcast._run import Status, report, status
 
-__all__ = ["Status", "saved", "should_save", "status"]
+__all__ = [
+    "Status",
+    "load_ipython_extension",
+    "saved",
+    "should_save",
+    "status",
+    "unload_ipython_extension",
+]
 
 _pending = SaveRequests()
 _has_asked = False

@@ -13,6 +13,23 @@ constexpr size_t kMostEndedInSummary = 4096;
 constexpr size_t kMostKillsInSummary = 100;
 constexpr int kShutdownSamplesAfterKill = 30;
 
+// Each process is taken to have had its MaxRSS at the same time, as ranks that load a checkpoint
+// do. No cgroup around them has held more than its own high-water mark.
+double peak_before(const JobView& view, double used) {
+  double peak = used;
+  for (const Member& member : view.processes.members) {
+    const ProcessMemory& memory = member.state->sample.memory;
+    peak += static_cast<double>(std::max<int64_t>(memory.max_rss - memory.rss() - memory.swap, 0));
+  }
+  for (const Domain* domain : view.domains) {
+    const DomainSample& sample = domain->track().sample();
+    const auto is_inside = [&](const Member& one) { return contains(sample, one.state->sample); };
+    if (sample.highest_charge > 0 && std::ranges::all_of(view.processes.members, is_inside))
+      peak = std::min(peak, static_cast<double>(sample.highest_charge + sample.swap));
+  }
+  return peak;
+}
+
 }  // namespace
 
 void CommandJob::add_kill(const KillReport& kill, const SharedAssessment& basis) {
@@ -55,6 +72,10 @@ void CommandJob::add(const Snapshot& snapshot, const JobView& everyone, const No
   if (!began_ns_) began_ns_ = snapshot.time_ns;
   unfinished_ = snapshot.next_due_ns > 0;
   job_.add(snapshot, everyone, inspections);
+  if (snapshot.attached && !age_at_attach_ && !everyone.processes.members.empty()) {
+    age_at_attach_ = to_seconds(snapshot.time_ns - job_.measured().oldest_start_ns);
+    earlier_peak_ = peak_before(everyone, job_.measured().peak);
+  }
   state_.time_ns = state.time_ns;
   state_.unix_ns = state.unix_ns;
   state_.health = state.health;
@@ -81,7 +102,13 @@ JobSummary CommandJob::summary(const std::optional<Ending>& ending) const {
     const auto limit = static_cast<double>(facts.measured.limit);
     peak = std::max(peak, limit > 0 ? std::min(last, limit) : last);
   }
-  JobSummary job = judge_job(facts, ending ? ending->status != 0 : unfinished_);
+  if (earlier_peak_ > facts.measured.peak) {
+    facts.measured.peak = earlier_peak_;
+    facts.measured.peak_from_cgroup = false;
+  }
+  // Of a job that was attached to, it is never known that it has got to its end.
+  JobSummary job = judge_job(facts, ending ? ending->status != 0 : unfinished_ || age_at_attach_);
+  if (age_at_attach_) job.attachment = {*age_at_attach_, !state_.processes.empty()};
   job.state = state_;
   job.kills = kills_;
   job.other_kills = other_kills_;

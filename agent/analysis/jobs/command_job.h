@@ -1,4 +1,4 @@
-// The job of `oomcast run`, with the details that only its summary shows.
+// The job of `oomcast run` or `oomcast watch`, with the details that only its summary shows.
 #pragma once
 
 #include "agent/analysis/jobs/job.h"
@@ -8,13 +8,13 @@ namespace oomcast {
 
 class CommandJob {
  public:
-  // The first sample is from before the command started. Call the next two first.
+  // Call the next two first.
   void add(const Snapshot& snapshot, const JobView& everyone, const NodeState& state,
            Inspections& inspections);
   void add_kill(const KillReport& kill, const SharedAssessment& basis);
   std::vector<RescueNews> add_rescues(const std::vector<Rescue>& reports);
 
-  // `ending` is empty while the command runs, and for a recording.
+  // `ending` is empty while the command runs, for a recording, and for a job that was attached to.
   [[nodiscard]] JobSummary summary(const std::optional<Ending>& ending) const;
 
   [[nodiscard]] const Rescues& rescues() const { return rescues_.rescues(); }
@@ -26,6 +26,8 @@ class CommandJob {
   Job job_{true};
   RescueHistory rescues_;
   std::optional<int64_t> began_ns_;
+  std::optional<double> age_at_attach_;  // in seconds
+  double earlier_peak_ = 0;              // an estimate, for the time before that
   NodeState state_;  // with all ended processes, and the domains before the job began to shut down
   std::vector<SharedAssessment> assessments_;  // of those domains
   std::vector<KillReport> kills_;

@@ -98,7 +98,8 @@ void Job::add_names(const Snapshot& snapshot, const DomainProcesses& processes) 
 
 // The smallest enforced cgroup limit that holds the job and little else.
 const Domain* Job::find_own_limit(const Snapshot& snapshot, const JobView& view) {
-  const bool before_start = whole_command_ && own_memory_.track().points().empty();
+  const bool before_start =
+      whole_command_ && !snapshot.attached && own_memory_.track().points().empty();
   const Domain* found = nullptr;
   for (const Domain* domain : view.domains) {
     const DomainSample& sample = domain->track().sample();

@@ -16,7 +16,7 @@ struct JobView {
 
 class Job {
  public:
-  // `whole_command`: all that is watched is this job, and its first sample is from before it began.
+  // `whole_command`: all that is watched is this job.
   explicit Job(bool whole_command = false) : whole_command_(whole_command) {}
 
   void add(const Snapshot& snapshot, const JobView& view, Inspections& inspections);

@@ -97,8 +97,9 @@ Flag duration_flag(std::string name, std::chrono::nanoseconds& value, std::strin
     return {};
   };
   const double seconds = to_seconds(value.count());
-  return {std::move(name), "DURATION", std::move(help), take,
-          seconds >= 3600 ? fmt::format("{}h", seconds / 3600) : fmt::format("{}s", seconds)};
+  const std::string initial =
+      seconds >= 3600 ? fmt::format("{}h", seconds / 3600) : fmt::format("{}s", seconds);
+  return {std::move(name), "DURATION", std::move(help), take, seconds > 0 ? initial : ""};
 }
 
 Flag secret_file_flag(std::string name, std::function<Result<>(const std::string&)> take,

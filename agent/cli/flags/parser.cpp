@@ -14,6 +14,7 @@ constexpr int kFailed = 1;
 
 constexpr const char* kExamples = R"(Examples:
   oomcast run -- torchrun train.py       watch one job; needs no root
+  oomcast watch 4312                     watch one that is running already
   oomcast top                            see what is running now
   oomcast jobs                           see what finished jobs used
   oomcast report job.oomcast             make a page from a recording
@@ -44,7 +45,7 @@ void add_flag(CLI::App& app, const Flag& flag, std::set<std::string>& given) {
     option = app.add_option(names, flag.help)->each(take);
     option->type_name(flag.value)->default_str(flag.initial);
   }
-  if (flag.repeats) option->take_all();
+  if (flag.repeats) option->take_all()->allow_extra_args(flag.is_argument());
   if (flag.is_argument()) option->required()->type_name("");
   if (!flag.excludes.empty()) option->excludes(flag.excludes);
 }

@@ -44,6 +44,19 @@ Fd open_process_memory(int32_t pid) {
   return Fd(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
+std::string memory_refusal() {
+  const int scope =
+      parse_number<int>(trim(read_or_empty("/proc/sys/kernel/yama/ptrace_scope"))).value_or(0);
+  if (scope == 0) return "the kernel does not let oomcast read its memory; run oomcast as root";
+  return fmt::format("kernel.yama.ptrace_scope is {}, so {}", scope,
+                     scope == 1   ? "only an ancestor may read its memory; use sudo, have root run "
+                                    "`sysctl kernel.yama.ptrace_scope=0`, or start the job with "
+                                    "`oomcast run`"
+                     : scope == 2 ? "only root may read its memory; use sudo"
+                                  : "no process may read its memory until the node is booted with "
+                                    "a lower value");
+}
+
 heap::MemoryAccess access_to(int32_t pid, const Fd& memory) {
   return {heap::parse_regions(
               read_file(fmt::format("/proc/{}/maps", pid), kLargestMapsForCensus).value_or("")),
@@ -77,11 +90,7 @@ std::optional<Census> CensusTaker::take(int64_t time_ns, int64_t process_bytes,
     if (!interpreter) return std::nullopt;
     Fd memory = open_memory_(pid_);
     if (!memory && errno != EACCES && errno != EPERM) return std::nullopt;
-    if (!memory) {
-      return unreadable(
-          "the kernel refuses to let oomcast read its memory; with kernel.yama.ptrace_scope at 1, "
-          "start the job with `oomcast run`, and otherwise run oomcast as root");
-    }
+    if (!memory) return unreadable(memory_refusal());
     state_ = std::make_unique<State>(
         State{std::move(memory), heap::ProcessCensus(*interpreter), malloc_settings_of(pid_)});
   }

@@ -16,6 +16,9 @@ namespace oomcast {
 using MemoryOpener = std::function<Fd(int32_t pid)>;
 Fd open_process_memory(int32_t pid);
 
+// Why the kernel has refused that, and what would allow it.
+std::string memory_refusal();
+
 // With the process's present mappings. `memory` must outlive the result.
 heap::MemoryAccess access_to(int32_t pid, const Fd& memory);
 

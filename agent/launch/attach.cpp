@@ -1,0 +1,92 @@
+#include "agent/launch/attach.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "agent/analysis/rescue/urgency.h"
+#include "agent/base/units.h"
+#include "agent/sources/cgroupfs/cgroupfs.h"
+#include "exporters/text/names.h"
+
+namespace oomcast {
+namespace {
+
+// A reader of the messages that has gone must not end the recording or the posts. And under nohup,
+// a closed terminal does not end the watching.
+Fd catch_signals_of_watch() {
+  std::ignore = catch_stop_signals({SIGPIPE, kSaveRequestSignal});
+  struct sigaction hangup {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  return hangup.sa_handler == SIG_IGN ? catch_stop_signals()
+                                      : catch_stop_signals({SIGTERM, SIGINT, SIGHUP});
+}
+
+std::string cgroup_around(const std::vector<ProcessState>& processes) {
+  std::string cgroup = processes.front().sample.cgroup;
+  for (const ProcessState& process : processes) {
+    while (!cgroup.empty() && !is_within(process.sample.cgroup, cgroup))
+      cgroup = parent_cgroup(cgroup);
+  }
+  return cgroup.empty() ? "/" : cgroup;
+}
+
+void introduce(const RunningJob& job, const NodeState& state, const JobRecord& measured) {
+  const DomainSample limit = nearest_limit(state).sample;
+  std::vector<log::Row> rows{
+      {"Now:", fmt::format("{} in use, under {}", bytes_text(limit.used()), short_name(limit))},
+      {"Next:",
+       std::string("A warning comes when a kill is near.") +
+           (isatty(STDERR_FILENO) != 0 ? " Ctrl-C prints what is known so far, and the job goes on."
+                                       : "")}};
+  const auto largest =
+      std::ranges::max_element(state.processes, {}, [](auto& p) { return p.sample.memory.anon; });
+  if (!open_process_memory(largest->sample.key.pid) && (errno == EACCES || errno == EPERM))
+    rows.push_back(
+        {"Note:", "The kill is forecast, but no holder can be named: " + memory_refusal() + "."});
+  const size_t count = state.processes.size();
+  log::write_rows(
+      fmt::format("watching {} (pid {}, {} process{}), which has run for {}",
+                  workload_name(measured.workload), job.processes.front().sample.key.pid, count,
+                  count == 1 ? "" : "es",
+                  format_duration(to_seconds(state.time_ns - measured.oldest_start_ns))),
+      rows);
+}
+
+}  // namespace
+
+Result<> attach_to_job(const JobQuery& query, const JobOptions& options) {
+  const Fd signals = catch_signals_of_watch();
+  const auto job = find_running_job(query);
+  if (!job) return tl::unexpected(job.error());
+  const std::vector<int32_t> pids = pids_of(job->processes);
+  const std::string cgroup = cgroup_around(job->processes);
+  auto sampler = Sampler::open({.watch = {.running = {pids.begin(), pids.end()},
+                                          .slurm_job = job->slurm_job,
+                                          .except = {getpid()}},
+                                .source = options.source,
+                                .home = cgroup});
+  if (!sampler) return tl::unexpected(sampler.error());
+  JobWatch watch(options, std::move(*sampler),
+                 {.advisory_cgroup = cgroup,
+                  .attached = true,
+                  .stacks = capture_stacks(options, pids),
+                  .censuses = {.at_once = true}});
+  Monitor& monitor = watch.monitor();
+  if (auto first = monitor.try_step(); !first) return first;
+  const auto has_ended = [&] { return !job->goes_on_in(*monitor.state()); };
+  if (has_ended())
+    return fail(fmt::format("the job of pid {} ended before it could be watched", pids.front()));
+  if (!options.quiet) introduce(*job, *monitor.state(), watch.job().job().measured());
+
+  watch.stop_on(signals.get());
+  monitor.run(has_ended);
+  JobSummary result = watch.finish(std::nullopt);
+  if (result.attachment) result.attachment->still_runs = !has_ended();
+  if (!has_ended()) result.survivors.clear();
+  watch.publish(result);
+  return {};
+}
+
+}  // namespace oomcast
