@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "agent/analysis/rescue/urgency.h"
 #include "agent/base/units.h"
@@ -54,6 +55,34 @@ void introduce(const RunningJob& job, const NodeState& state, const JobRecord& m
       rows);
 }
 
+// The alarm waits until growth has been seen for long, and this job may have grown unseen for all
+// its life. So growth is told once without an alarm, until the job is twice as old as it was.
+class FirstFindings {
+ public:
+  explicit FirstFindings(const CommandJob& job) : job_(job) {}
+
+  void operator()(const NodeState& state) {
+    constexpr double kWaitForHolder = 20;
+    is_over_ = is_over_ || std::ranges::any_of(state.domains, [](const DomainState& domain) {
+                 return domain.forecast.alarm && !domain.at_risk.empty();
+               });
+    if (is_over_) return;
+    const JobSummary job = job_.summary(std::nullopt);
+    is_over_ = !job_.goes_on() || !job.attachment || job.seconds > job.attachment->seconds_before;
+    if (is_over_ || job.verdict != JobVerdict::growing || !job.main) return;
+    grows_since_ = std::min(grows_since_, job.seconds);
+    if (job.holder.empty() && job.seconds < grows_since_ + kWaitForHolder) return;
+    const Message message = message_of_growth(*job.main);
+    log::write_rows(message.headline, message.rows);
+    is_over_ = true;
+  }
+
+ private:
+  const CommandJob& job_;
+  double grows_since_ = INFINITY;
+  bool is_over_ = false;
+};
+
 }  // namespace
 
 Result<> attach_to_job(const JobQuery& query, const JobOptions& options) {
@@ -75,16 +104,17 @@ Result<> attach_to_job(const JobQuery& query, const JobOptions& options) {
                   .censuses = {.at_once = true}});
   Monitor& monitor = watch.monitor();
   if (auto first = monitor.try_step(); !first) return first;
-  const auto has_ended = [&] { return !job->goes_on_in(*monitor.state()); };
-  if (has_ended())
+  if (!job->is_in(*monitor.state()))
     return fail(fmt::format("the job of pid {} ended before it could be watched", pids.front()));
-  if (!options.quiet) introduce(*job, *monitor.state(), watch.job().job().measured());
+  if (!options.quiet) {
+    introduce(*job, *monitor.state(), watch.job().job().measured());
+    monitor.add_sink(FirstFindings(watch.job()));
+  }
 
   watch.stop_on(signals.get());
-  monitor.run(has_ended);
+  monitor.run([&] { return !watch.job().goes_on(); });
   JobSummary result = watch.finish(std::nullopt);
-  if (result.attachment) result.attachment->still_runs = !has_ended();
-  if (!has_ended()) result.survivors.clear();
+  if (watch.job().goes_on()) result.survivors.clear();
   watch.publish(result);
   return {};
 }

@@ -41,6 +41,7 @@ struct JobRun {
 struct Attachment {
   double seconds_before = 0;
   bool still_runs = false;
+  bool is_undecided = false;  // it still runs, and has been seen neither to grow nor to fit
 };
 
 struct JobSummary : JobRecord {

@@ -144,18 +144,9 @@ bool is_job_id(std::string_view text) {
          (mark == std::string_view::npos || parse_number<uint32_t>(text.substr(mark + 1)));
 }
 
-// A process that has started since the job was found has a reused PID, or descends from the job.
-bool RunningJob::goes_on_in(const NodeState& state) const {
-  if (slurm_job) return !state.processes.empty();
-  std::set<int32_t> tops;
-  std::set<int32_t> all;
-  for (const ProcessState& process : processes) all.insert(process.sample.key.pid);
-  for (const ProcessState& process : processes) {
-    if (!all.contains(process.sample.parent.pid)) tops.insert(process.sample.key.pid);
-  }
-  return std::ranges::any_of(state.processes, [&](const ProcessState& process) {
-    return tops.contains(process.sample.key.pid) && process.sample.key.start_ns <= found_ns;
-  });
+// One that has started since the job was found can have a reused PID.
+bool RunningJob::is_in(const NodeState& state) const {
+  return !state.processes.empty() && state.processes.front().sample.key.start_ns <= found_ns;
 }
 
 Result<RunningJob> find_running_job(const JobQuery& query) {

@@ -20,9 +20,8 @@ struct RunningJob {
   std::optional<SlurmJobOfUser> slurm_job;  // if it was asked for by that; later steps belong to it
   int64_t found_ns = 0;
 
-  // A Slurm job goes on while it has a process, and any other while one of its top processes lives.
-  // `state` is of these processes and their descendants.
-  [[nodiscard]] bool goes_on_in(const NodeState& state) const;
+  // Whether a later sample of these PIDs is still of this job.
+  [[nodiscard]] bool is_in(const NodeState& state) const;
 };
 
 // Fails for a job that is not the caller's, unless the caller may read other users' processes.

@@ -94,6 +94,17 @@ std::string warning(const DomainState& domain, std::string_view place) {
   return headline_of_alarm(domain, place) + (course.empty() ? "" : ", " + course) + ".";
 }
 
+Message message_of_growth(const DomainState& domain) {
+  const Forecast& forecast = domain.forecast;
+  const std::string place = short_name(domain.sample);
+  return {.headline = forecast.kill
+                          ? "no alarm yet, but if this goes on, " + place + " runs out in " +
+                                countdown_words(*forecast.kill)
+                          : "no alarm, but memory grows by " +
+                                format_rate(forecast.bytes_per_second) + " under " + place,
+          .rows = rows_of_alarm(domain)};
+}
+
 std::string describe_kill(const KillReport& report, const ProcessState& victim,
                           std::string_view place) {
   const ProcessMemory& memory = victim.sample.memory;

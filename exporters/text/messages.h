@@ -28,6 +28,9 @@ std::string warning(const DomainState& domain, std::string_view place);
 std::string describe_kill(const KillReport& report, const ProcessState& victim,
                           std::string_view place);
 
+// The headline and rows for a job that grows and has no alarm.
+Message message_of_growth(const DomainState& domain);
+
 class MessagePlanner {
  public:
   // `one_job`: the reader knows whose job it is, and hears only of what puts it at risk.

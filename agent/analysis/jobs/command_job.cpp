@@ -67,6 +67,19 @@ void CommandJob::keep_processes(const Snapshot& snapshot, const NodeState& state
   keep_largest(ended, kMostEndedInSummary * 3 / 4, [](auto& p) { return p.sample.memory.max_rss; });
 }
 
+// An orphan does not keep the job going. A later step of a Slurm job does.
+void CommandJob::follow_top_processes(const Snapshot& snapshot) {
+  std::set<ProcessKey> known;
+  for (const ProcessState& process : state_.processes) known.insert(process.sample.key);
+  const auto before = std::exchange(top_processes_, {});
+  for (const ProcessSample& process : snapshot.processes) {  // parents come first
+    const bool is_new = known.insert(process.key).second;
+    if (!process.end_ns &&
+        (is_new ? !known.contains(process.parent) : before.contains(process.key)))
+      top_processes_.insert(process.key);
+  }
+}
+
 void CommandJob::add(const Snapshot& snapshot, const JobView& everyone, const NodeState& state,
                      Inspections& inspections) {
   if (!began_ns_) began_ns_ = snapshot.time_ns;
@@ -76,6 +89,7 @@ void CommandJob::add(const Snapshot& snapshot, const JobView& everyone, const No
     age_at_attach_ = to_seconds(snapshot.time_ns - job_.measured().oldest_start_ns);
     earlier_peak_ = peak_before(everyone, job_.measured().peak);
   }
+  if (snapshot.attached) follow_top_processes(snapshot);
   state_.time_ns = state.time_ns;
   state_.unix_ns = state.unix_ns;
   state_.health = state.health;
@@ -107,8 +121,15 @@ JobSummary CommandJob::summary(const std::optional<Ending>& ending) const {
     facts.measured.peak_from_cgroup = false;
   }
   // Of a job that was attached to, it is never known that it has got to its end.
-  JobSummary job = judge_job(facts, ending ? ending->status != 0 : unfinished_ || age_at_attach_);
-  if (age_at_attach_) job.attachment = {*age_at_attach_, !state_.processes.empty()};
+  const bool failed = ending ? ending->status != 0 : unfinished_ || age_at_attach_;
+  JobSummary job = judge_job(facts, goes_on() ? JobEnd::to_come
+                                    : failed  ? JobEnd::cut_short
+                                              : JobEnd::completed);
+  if (age_at_attach_) {
+    const bool fits = job.main && job.main->forecast.outlook == Outlook::fits;
+    job.attachment = {*age_at_attach_, goes_on(),
+                      goes_on() && job.verdict == JobVerdict::healthy && !fits};
+  }
   job.state = state_;
   job.kills = kills_;
   job.other_kills = other_kills_;

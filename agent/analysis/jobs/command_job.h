@@ -17,10 +17,14 @@ class CommandJob {
   // `ending` is empty while the command runs, for a recording, and for a job that was attached to.
   [[nodiscard]] JobSummary summary(const std::optional<Ending>& ending) const;
 
+  // Whether it was attached to, and a process still lives that none of its others has started.
+  [[nodiscard]] bool goes_on() const { return !top_processes_.empty(); }
+
   [[nodiscard]] const Rescues& rescues() const { return rescues_.rescues(); }
   [[nodiscard]] const Job& job() const { return job_; }
 
  private:
+  void follow_top_processes(const Snapshot& snapshot);
   void keep_processes(const Snapshot& snapshot, const NodeState& state);
 
   Job job_{true};
@@ -28,6 +32,7 @@ class CommandJob {
   std::optional<int64_t> began_ns_;
   std::optional<double> age_at_attach_;  // in seconds
   double earlier_peak_ = 0;              // an estimate, for the time before that
+  std::set<ProcessKey> top_processes_;
   NodeState state_;  // with all ended processes, and the domains before the job began to shut down
   std::vector<SharedAssessment> assessments_;  // of those domains
   std::vector<KillReport> kills_;

@@ -81,13 +81,18 @@ const Condition& worst_condition(const JobFacts& facts) {
 }
 
 std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const Assessment* basis,
-                                                 bool failed) {
+                                                 JobEnd end) {
   const Diagnosis diagnosis = job.main ? job.main->diagnosis : Diagnosis();
   if (diagnosis.limit_needed) return {Sizing::any_run, diagnosis.limit_needed};
   if (diagnosis.limit_until_end) return {Sizing::time_limit, diagnosis.limit_until_end};
+  const bool failed = end != JobEnd::completed;
   const bool ran_out = job.was_rescued || job.verdict == JobVerdict::killed ||
                        (failed && basis != nullptr && basis->forecast.alarm);
-  if (!ran_out) {
+  // The peak so far is no guide to a job that goes on, unless it is known to fit.
+  const bool may_rise =
+      end == JobEnd::to_come && (!job.main || job.main->forecast.outlook != Outlook::fits);
+  if (may_rise && job.verdict == JobVerdict::healthy) return {Sizing::any_run, std::nullopt};
+  if (!ran_out && !may_rise) {
     const bool grows =
         job.verdict == JobVerdict::growing || (basis != nullptr && basis->findings.steady);
     return {grows    ? Sizing::this_long
@@ -141,7 +146,7 @@ Condition judge_condition(const Condition& own, const std::vector<SharedAssessme
   return {own.basis, false, own.own_memory};
 }
 
-JobSummary judge_job(const JobFacts& facts, bool failed) {
+JobSummary judge_job(const JobFacts& facts, JobEnd end) {
   JobSummary job{facts.measured};
   const JobRecord earlier = facts.earlier.value_or(JobRecord());
   job.peak = std::max(job.peak, earlier.peak);
@@ -171,7 +176,7 @@ JobSummary judge_job(const JobFacts& facts, bool failed) {
   job.bytes_per_second = condition.bytes_per_second;
   job.holder = diagnosis.holders.empty() ? "" : diagnosis.holders.front().objects.name;
   job.was_rescued = facts.rescued.has_value();
-  const auto [sizing, ask_for] = size_of(job, condition.basis.get(), failed);
+  const auto [sizing, ask_for] = size_of(job, condition.basis.get(), end);
   job.sizing = sizing;
   job.ask_for = facts.node_bytes > 0 && ask_for > facts.node_bytes ? facts.node_bytes : ask_for;
   for (const RunSpan& run : facts.runs) {

@@ -30,7 +30,13 @@ struct JobFacts {
   double node_bytes = 0;
 };
 
-// Sets the record, `main` and `runs`. `failed`: the command ended with an error, or may yet.
-JobSummary judge_job(const JobFacts& facts, bool failed = false);
+enum class JobEnd : uint8_t {
+  completed,
+  cut_short,  // by an error, or it is not known how
+  to_come,
+};
+
+// Sets the record, `main` and `runs`.
+JobSummary judge_job(const JobFacts& facts, JobEnd end = JobEnd::completed);
 
 }  // namespace oomcast

@@ -89,12 +89,16 @@ void ProcessTrack::follow_inherited(const ProcessSample& sample) {
 }
 
 void ProcessTrack::follow_imports(double t, const ProcessSample& sample) {
+  // A process that is this old at first sight has most likely done its imports. Only the time for
+  // which it has been seen then counts towards the pause that shows their end.
+  constexpr double kUsualImportSeconds = 10;
   const double age = t - to_seconds(sample.key.start_ns);
   const int64_t file = sample.memory.file;
+  if (history_.empty() && age > kUsualImportSeconds) unseen_seconds_ = age;
   if (history_.empty() || (import_ && static_cast<double>(file - import_->bytes) > kMiB))
     import_ = Mark{t, file};
-  if (import_ &&
-      (age > kThresholds.longest_import || t - import_->t > kThresholds.import_pause * age))
+  if (import_ && (age > kThresholds.longest_import ||
+                  t - import_->t > kThresholds.import_pause * (age - unseen_seconds_)))
     import_.reset();
 }
 

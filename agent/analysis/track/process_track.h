@@ -95,6 +95,7 @@ class ProcessTrack {
   void fit_rss_trend(int32_t pid);
 
   History<ProcessPoint, 8> history_;
+  double unseen_seconds_ = 0;  // before its first sample, if that came late
   int64_t inherited_ = 0;
   std::optional<int64_t> least_anon_;
   int64_t counted_ = 0;
