@@ -4,6 +4,8 @@
 // page. So a write-protect fault notes the thread's fault count, which the kernel raises when the
 // fault ends. A user page allocated while the count is unchanged belongs to that fault: it is the
 // copy, unless it has __GFP_ZERO, which only replaces the shared zero page.
+//
+// Copies of private file pages count. The tracepoints miss those of pages that were swapped out.
 #pragma once
 
 #include "lifecycle.bpf.h"

@@ -1,6 +1,7 @@
 // Counts successful mmap, munmap, mremap and brk calls and their bytes.
 //
 // Three sets of hooks can do it. sys_exit is the last choice: it slows every system call.
+// The mmap lock's hooks count a MAP_FIXED call that fails, and miss a munmap of nothing.
 #pragma once
 
 #include "read_memory.bpf.h"

@@ -1,4 +1,7 @@
-# Every suite as a CTest test with a label. docs/testing.md lists them.
+# Every suite as a CTest test with a label.
+#
+# Test cgroups are children of the caller's own, and are removed. On cgroup v2 a cgroup with
+# processes cannot give its children limits, so the tests move those processes to a child meanwhile.
 
 set(skip_status 77) # of a suite in which nothing failed but something was skipped
 set(as_root ${PROJECT_SOURCE_DIR}/scripts/as-root.sh)
@@ -46,6 +49,7 @@ oomcast_manual_suite(accuracy accuracy evaluate.sh)
 oomcast_manual_suite(leaks accuracy evaluate-leaks.sh --remedies)
 oomcast_manual_suite(slow slow test-slow.sh)
 oomcast_manual_suite(bench bench bench.sh)
+# It needs Debian 12 on x86-64. OOMCAST_IMAGE_ARCHIVE names a saved image, to skip building one.
 oomcast_manual_suite(cluster cluster test-cluster.sh)
 foreach(check kernels platforms memory fuzz threads)
   oomcast_manual_suite(deep-${check} deep test-deep.sh ${check})

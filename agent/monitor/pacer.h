@@ -1,4 +1,11 @@
-// Decides which samples a calm node can do without. docs/architecture.md has the rules.
+// Decides which samples a calm node can do without. A check of each domain's use stands in for
+// them, so the forecast keeps its evidence. Only the processes' shares are interpolated, which can
+// move the alarm for copy-on-write by a second or so.
+//
+// A node is calm from 10 s after any domain last had a forecast kill, a job that was starting, 80%
+// of its limit in use, or a move of 1% of its headroom. A kill, an event of a watched process, a
+// new process that may be a job, and a request each get a sample. None is skipped without the
+// probes, or with a domain of the kind `job` or `numa`.
 #pragma once
 
 #include <map>

@@ -3,6 +3,9 @@
 // Integers are zigzag varints, floats are IEEE little-endian, and strings, lists and structs start
 // with their length. Because a struct states how many fields it has, a file from before a field was
 // added still opens.
+//
+// Protocol Buffers and its like would also let fields be removed. But files of version 1 need this
+// codec for good, and a library would add a code generator and a copy of each snapshot.
 #pragma once
 
 #include <array>

@@ -1,5 +1,10 @@
 // The container under recordings and saved state: a header, then checksummed, compressed frames.
-// docs/formats.md gives the layout.
+//
+// Numbers are 32-bit little-endian. The header is "OOMCASTR" (a recording), "OOMCASTS" (history) or
+// "OOMCASTJ" (jobs), and then the version. A frame has the length of its data in the low 30 bits,
+// with the top bit set where a run starts and the next one as a mark; the CRC-32 of the data; the
+// CRC-32 of those 8 bytes; and the data. The frames of a run are one zstd stream, which is flushed
+// at each frame, and in a state file also ended. recording.h says what a recording's frames hold.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,9 @@
 // Every stored type, with its fields in the order in which they are stored. Files hold fields and
 // enumerators by position: add them at the end only, and never remove, reorder or retype one.
 // A member that is not listed here is not stored.
+//
+// After an addition, raise the version of each format that holds the type, so that an older oomcast
+// says "newer" and not "damaged", and add a sample of that version to tests/data/formats/.
 #pragma once
 
 #include "agent/model/job_record.h"

@@ -2,7 +2,11 @@
 //
 // A process is stored in full when it is new, or when anything but its figures has changed. After
 // that each figure is a column with one number for each process: the change since the last sample,
-// or the change of that change, whichever is smaller. docs/formats.md gives the layout.
+// or the change of that change, whichever is smaller. Nothing is rounded.
+//
+// Up to version 2 a frame holds its snapshot whole. From version 3 it starts with a zero byte, and
+// sample_deltas.cpp gives the rest. A new figure of a process needs no change here, but the process
+// is then stored in full whenever that figure changes. A column for it needs a new version.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Decides which Kubernetes Events to post. docs/api.md has the rules.
+// Decides which Kubernetes Events to post. docs/kubernetes.md describes them.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// The Prometheus exposition. docs/metrics.md describes each metric.
+// The Prometheus exposition. docs/metrics.md lists each metric.
 #pragma once
 
 #include <string>

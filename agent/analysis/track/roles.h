@@ -1,5 +1,4 @@
-// Works out each watched process's workload, role, rank and slot. docs/architecture.md has the
-// rules.
+// Works out each watched process's workload, role, rank and slot. docs/agent.md describes them.
 #pragma once
 
 #include <map>

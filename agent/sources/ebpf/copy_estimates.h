@@ -5,6 +5,9 @@
 // spells with the hooks attached show how many of these candidates were not copies.
 //
 // Without a count of flushes that is rough, so it is corrected by how much a fork still shares.
+//
+// The stated error is twice the standard error of the checks so far, plus what no spell has checked
+// yet, plus 1% of the estimate, or 25% without a count of flushes.
 #pragma once
 
 #include <functional>

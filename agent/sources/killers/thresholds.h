@@ -1,5 +1,8 @@
 // Finds Ray's monitor, earlyoom and the kubelet among the node's processes, and marks each domain
 // in which one of them acts before the kernel.
+//
+// From 2.56, Ray under resource isolation acts at the memory.high that it gives its workers, and
+// counts only their anonymous memory and the object store.
 #pragma once
 
 #include <map>

@@ -44,6 +44,7 @@ class AddressSpace {
 
   // The anonymous memory that no other process maps, from a sample of its pages. It takes the same
   // time at any size.
+  // It misses a run of copies much shorter than the gap between two samples: 32 MiB of 200 GiB.
   [[nodiscard]] std::optional<int64_t> estimate_own_bytes() const;
 
   [[nodiscard]] int64_t page_size() const { return page_size_; }

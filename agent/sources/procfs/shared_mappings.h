@@ -1,4 +1,8 @@
 // The shared mappings in a /proc/PID/maps, and the tmpfs mounts in a /proc/PID/mountinfo.
+//
+// Pinned memory is a shared anonymous mapping, which the kernel backs with an unlinked "dev/zero"
+// (mm/shmem.c). NVIDIA's driver pins it without mlock (os-mlock.c), and PyTorch keeps freed blocks
+// for reuse (CachingHostAllocator.h). None of this has been run on a GPU.
 #pragma once
 
 #include <compare>

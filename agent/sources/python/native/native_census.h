@@ -1,5 +1,11 @@
 // Follows what is in the pages that one process gains: how much of them is free, and whose the rest
 // is.
+//
+// pagemap shows the gained pages, and glibc's lists the free chunks, which show no owner. A sample
+// of the rest is put down to the classes and libraries that it points to. Plain pages go to the
+// small objects that point to them, and then to Rust's containers. A mapping outside malloc belongs
+// to the pool whose variables point into it. What is left while PyTorch's profiler records is put
+// down to that, and is never called sure.
 #pragma once
 
 #include <optional>
