@@ -1,4 +1,4 @@
-# Prometheus recording rules for the dashboards; see docs/scale.md. They make a few series a job
+# Prometheus recording rules for the dashboards; see docs/alerts.md. They make a few series a job
 # and a node, and read no process series, so they work with any --process-series. A rule may read
 # those above it.
 groups:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs, builds and runs the benchmarks; see docs/cost.md. Arguments go to tests/bench/bench.py.
+# Installs, builds and runs the benchmarks; see docs/metrics.md. Arguments go to tests/bench/bench.py.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these. values.schema.json refuses unknown keys.
+# docs/kubernetes.md shows how to install. values.schema.json refuses unknown keys.
 
 image:
   # No image is published. Build one, push it, and name it here.

@@ -1,6 +1,7 @@
 """Scores `oomcast forecast` on simulated curves of the shapes that are hardest to forecast.
 
-Usage: shapes.py [SEEDS]. The curves are simulated, and no job ran.
+Usage: PYTHONPATH=tests:scripts python3 tests/evaluation/shapes.py [SEEDS]
+The curves are simulated, and no job ran.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Measures what a cluster costs Prometheus, and prints the table in docs/scale.md.
+"""Measures what a cluster costs Prometheus, and prints the table in docs/metrics.md.
 
 Usage, as root: /usr/bin/python3 tests/deploy/monitoring/scale.py. It takes 4 minutes and 6 GiB.
 One real job runs under one agent, which a real Prometheus scrapes under many names.

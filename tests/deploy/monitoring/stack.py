@@ -80,6 +80,7 @@ def prometheus(folder, targets, alertmanager=None, **scrape):
     """The documented configuration, with these static targets and further scrape settings."""
     config = yaml.safe_load(documented("alerts.md", "prometheus.yml"))
     config["rule_files"] = [str(DASHBOARDS / file.split("/")[-1]) for file in config["rule_files"]]
+    del config["scrape_configs"][0]["authorization"]  # root on loopback needs no token
     config["scrape_configs"][0] |= {"static_configs": targets, **scrape}
     receivers = [alertmanager] if alertmanager else []
     config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": receivers}]

@@ -1,7 +1,7 @@
 """Score oomcast's causes and holders on leaking and healthy jobs. Needs root.
 
 Each job runs under `oomcast run` as an unprivileged user. The exit status is 1 if a target of
-docs/diagnosis-evaluation.md is missed.
+docs/evaluation.md is missed.
 """
 
 import argparse
