@@ -1,4 +1,5 @@
-"""The man page and the completions, in the programs that read them, against `--help`."""
+"""The man page and the completions, in the programs that read them, against `--help`; and the
+links into and within the manual."""
 
 import os
 import re
@@ -10,7 +11,7 @@ import pytest
 from terminal import Terminal
 
 from conftest import unavailable
-from harness import BUILD, OOMCAST, oomcast
+from harness import BUILD, OOMCAST, ROOT, oomcast
 
 pytestmark = pytest.mark.host_only
 
@@ -150,3 +151,37 @@ def test_an_unknown_shell_and_a_full_disk_are_named():
         with open("/dev/full", "w") as full:
             result = subprocess.run([OOMCAST, *command], stdout=full, stderr=subprocess.PIPE)
         assert result.returncode == 1 and b"No space left" in result.stderr
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def leads_somewhere(source, link):
+    """Whether the file exists, and has a heading with the link's anchor as GitHub makes it."""
+    name, _, anchor = link.partition("#")
+    target = source.parent / name if name else source
+    if not anchor or not target.exists():
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", prose(target), re.M)
+    return anchor in (re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)
+
+
+def test_every_relative_link_in_the_manual_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"]\(([^):]+)\)", prose(page))]
+    assert len(links) > 100
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
+
+
+def test_every_page_that_the_sources_mention_exists():
+    folders = "agent bpf cmake dashboards examples exporters helm packaging python scripts tests"
+    files = [file for folder in folders.split() for file in (ROOT / folder).rglob("*")]
+    mentions = [
+        (str(file.relative_to(ROOT)), link.decode())
+        for file in files
+        if file.is_file() and file.suffix != ".pyc"
+        for link in re.findall(rb"\bdocs/[\w-]+\.md(?:#[\w-]+)?", file.read_bytes())
+    ]
+    assert len(mentions) > 30
+    assert [each for each in mentions if not leads_somewhere(ROOT / "README.md", each[1])] == []
