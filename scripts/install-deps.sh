@@ -97,7 +97,7 @@ for_demo() {
 for_test() {
   apt_install doctest-dev python3-pytest prometheus util-linux mount e2fsprogs cpio xz-utils \
     busybox-static qemu-system-x86 prometheus-alertmanager systemd openssl
-  apt_install python3-pyte bash-completion zsh fish mandoc
+  apt_install python3-pyte python3-ipykernel bash-completion zsh fish mandoc
   apt_install python3-yaml python3-venv curl libjemalloc2 libtcmalloc-minimal4 libmimalloc-dev
   for_package
   command -v npm >/dev/null || apt_install nodejs npm

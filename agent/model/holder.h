@@ -69,6 +69,7 @@ struct HolderFindings {
   std::vector<Holder> holders;           // likeliest first
   double growth = 0;                     // of the processes meanwhile, in bytes
   double seconds = 0;                    // for which they were sampled
+  bool runs_python = false;              // by a command line
   bool read = false;                     // a heap has been read
   std::optional<UnownedMemory> unowned;  // set once its libraries have been searched too
   bool gc_enabled = true;
@@ -78,7 +79,7 @@ struct HolderFindings {
   // Growth can come in steps, and some holders show only after several censuses.
   [[nodiscard]] bool may_learn_more() const {
     if (!holders.empty()) return holders.front().is_vague();
-    return read || (problem.empty() && !has_grown());
+    return read || (problem.empty() && runs_python);
   }
 };
 

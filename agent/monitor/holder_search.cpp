@@ -62,6 +62,9 @@ HolderFindings HolderSearch::run(int stop, const std::function<bool()>& done) {
 HolderFindings HolderSearch::findings() const {
   HolderFindings found{.growth = static_cast<double>(most_bytes_ - first_bytes_.value_or(0)),
                        .seconds = to_seconds(monitor_.snapshot().time_ns - began_ns_)};
+  found.runs_python = std::ranges::any_of(monitor_.snapshot().processes, [](auto& process) {
+    return process.facts.command != Command::other;
+  });
   std::vector<RankedHolder> ranked;
   for (const auto& [pid, entry] : latest_) {
     const auto& [process, census] = entry;

@@ -388,3 +388,13 @@ def test_once_without_root_samples_long_enough_for_a_forecast(own_cgroup):
     (domain,) = [d for d in status["domains"] if d["cgroup"] == cgroup.path]
     assert domain["forecast"]["victim_pid"] == puppet.pid and domain["forecast"]["seconds_to_kill"]
     assert domain["diagnosis"]["cause"] == "main_growth"
+
+
+def test_standalone_it_names_the_holder(own_cgroup):
+    job = "import time\nkept = []\nwhile True: kept.append(b'1' * 2**20); time.sleep(0.05)"
+    with own_cgroup.child(400 * MIB) as cgroup:
+        subprocess.Popen(cgroup.wrap(["/usr/bin/python3", "-c", job]))
+        eventually(lambda: cgroup.usage() > 30 * MIB, "growth")
+        text = oomcast("top", "--once", "--match", "^python3$").stdout
+    assert re.search(r"holder +python3: kept \(list\) has \d+ bytes objects", text), text
+    assert "Bound kept" in text

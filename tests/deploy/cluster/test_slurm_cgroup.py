@@ -64,6 +64,19 @@ def test_a_leak_is_forecast_and_its_kill_is_slurms(vm):
     assert kill["warning_seconds"] > 5 and kill["domain"]["diagnosis"]["cause"] == "main_growth"
 
 
+def test_watch_finds_a_job_by_its_id_from_inside_and_from_outside(vm):
+    job = start(vm, "puppet alloc 40 fork pause end pause leak 4")
+    eventually(lambda: vm.attempt("sleep 1; pidof puppet")[1].count(" ") == 1, "the job", PATIENCE)
+    advised = f"--overlap --jobid {job} --ntasks-per-node 1"
+    inside = vm.run(f"{SRUN} {advised} timeout --preserve-status 15 oomcast watch --job {job}")
+    assert "the job still runs" in inside and "puppet" in inside.split("MaxRSS")[1]
+    leak = "(sleep 10; pkill -USR1 --oldest --exact puppet) &"
+    outside = vm.run(f"{leak} runuser -u nobody -- oomcast watch --job {job}")
+    print(inside, outside)
+    assert re.search(r"the job's --mem \(\d+ MiB\) runs out in", outside)
+    assert "killed; the job ended" in outside and "by Slurm" in outside
+
+
 def test_page_cache_counts_from_release_23_11(vm):
     """Debian's Slurm is older, so it is made to give that number, and it kills nothing here."""
     vm.write(

@@ -27,8 +27,8 @@ def place(entry):
 
 
 def undisturbed(capture):
-    """Compaction moves pages, and a capture loses those: see docs/blame.md. The kernel starts it at
-    any time, so a capture during which it moved 4 MiB or more is made again."""
+    """Compaction moves pages, and a capture loses those: see docs/holders.md. The kernel starts it
+    at any time, so a capture during which it moved 4 MiB or more is made again."""
 
     def moved():
         return PAGE * int(Path("/proc/vmstat").read_text().split("pgmigrate_success")[1].split()[0])

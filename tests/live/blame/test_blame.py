@@ -66,7 +66,7 @@ def test_an_interrupt_ends_it_with_a_result(cgroup):
 @host_only
 @pytest.mark.parametrize("kind", ["churn", "heap_churn", "churn_then_leak", "huge", "reads_files"])
 def test_churn_and_page_cache_do_not_outrank_a_leak(kind, cgroup):
-    # As docs/blame.md says, a leak that reuses what malloc has just got back needs this setting.
+    # As docs/holders.md says, a leak that reuses what malloc has just got back needs this setting.
     tuning = ["env", "MALLOC_MMAP_THRESHOLD_=65536"] if kind == "churn_then_leak" else []
     cgroup.set_limit(1000 * MIB)
     found = blame_all_steps(cgroup, *tuning, DEBIAN, LEAKS, kind, 80)
@@ -173,6 +173,22 @@ def test_without_root_it_names_the_holder_in_ones_own_process_only(cgroup):
         return
     assert own.returncode == 0 and re.search("no lines are named.*CAP_BPF", own.stderr)
     assert re.search(r"kept \(list\) has \d+ bytes objects .*\nRemedy: Bound kept", own.stdout)
+
+
+@host_only
+def test_it_looks_until_it_knows_the_holder_of_a_growth_that_comes_late(cgroup):
+    job = "import time; print('ready', flush=True); input(); late = []\n"
+    job += "while True: late.append(b'1' * 2**20); time.sleep(0.1)"
+    cgroup.set_limit(1000 * MIB)
+    with running(cgroup, DEBIAN, "-c", job) as process:
+        command = [OOMCAST, "blame", str(process.pid)]
+        blame = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        assert "until the holder is known" in blame.stderr.readline()
+        assert blame.stderr.readline() == "  10 s: memory has not grown yet\n"
+        process.stdin.write(b"\n")
+        text = blame.communicate(timeout=TIMEOUT)[0]
+        assert process.poll() is None
+    assert blame.returncode == 0 and re.search(r"late \(list\) has \d+ bytes objects", text)
 
 
 @host_only

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import signal
 import subprocess
 import time
@@ -15,6 +16,7 @@ from harness import (
     MIB,
     OOMCAST,
     PUPPET,
+    ROOT,
     Agent,
     Puppet,
     eventually,
@@ -233,16 +235,57 @@ def test_the_agent_answers_while_the_host_thrashes(agent, cgroup, disk_file):
     assert eventually(rereads, "the file to be read a second time") and agent.get("/healthz")
 
 
-@pytest.mark.slow  # beside the other suites, the VM gets too little CPU for a census
-def test_run_names_the_holder_without_root_under_yamas_default(own_cgroup):
-    leak = "import time\nkept = []\nwhile True: kept.append(b'1' * (1 << 18)); time.sleep(0.12)"
+LEAK = "import time\nkept = []\nwhile True: kept.append(b'1' * (1 << 18)); time.sleep(0.12)"
+
+
+@pytest.fixture
+def yamas_default():
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
     usual = scope.read_text()
     scope.write_text("1")
+    yield
+    scope.write_text(usual)
+
+
+@pytest.mark.slow
+def test_watch_forecasts_under_yamas_default_and_says_what_is_missing(own_cgroup, yamas_default):
+    with open_folder(OOMCAST) as home, own_cgroup.child(120 * MIB) as cgroup:
+        job = subprocess.Popen(cgroup.wrap([*AS_NOBODY, "/usr/bin/python3", "-c", LEAK]))
+        eventually(lambda: cgroup.usage() > 20 * MIB, "growth")
+        watch = [*AS_NOBODY, home / "oomcast", "watch", str(job.pid)]
+        text = subprocess.run(watch, capture_output=True, text=True, timeout=600).stderr
+    print(text)
+    introduction, rest = text.split("runs out in", 1)
+    assert "no holder can be named" in introduction and "ptrace_scope=0" in introduction
+    assert "killed; the job ended" in rest and "Holder" not in rest
+
+
+@pytest.mark.slow
+def test_the_extension_names_the_holder_under_yamas_default(own_cgroup, yamas_default):
+    with open_folder(OOMCAST) as home, own_cgroup.child(300 * MIB) as cgroup:
+        shutil.copytree(ROOT / "python", home / "python")
+        own = {"HOME": str(home), "PATH": f"{home}:/usr/bin", "PYTHONPATH": str(home / "python")}
+        shell = [
+            *AS_NOBODY,
+            "/usr/bin/python3",
+            "-m",
+            "IPython",
+            "-c",
+            f"%load_ext oomcast\n{LEAK}",
+        ]
+        done = subprocess.run(
+            cgroup.wrap(shell), env=own, capture_output=True, text=True, timeout=900
+        )
+    print(done.stderr)
+    assert "kept (list)" in done.stderr and "ptrace_scope" not in done.stderr
+
+
+@pytest.mark.slow  # beside the other suites, the VM gets too little CPU for a census
+def test_run_names_the_holder_without_root_under_yamas_default(own_cgroup, yamas_default):
     with open_folder(OOMCAST) as home, own_cgroup.child(400 * MIB) as cgroup:
         recording = home / "job.oomcast"
         run = [*AS_NOBODY, home / "oomcast", "run", "--quiet", "--record", recording, "--"]
-        subprocess.Popen(cgroup.wrap([*run, "/usr/bin/python3", "-c", leak]))
+        subprocess.Popen(cgroup.wrap([*run, "/usr/bin/python3", "-c", LEAK]))
 
         def first_holder():
             time.sleep(3)
@@ -254,5 +297,4 @@ def test_run_names_the_holder_without_root_under_yamas_default(own_cgroup):
 
         holder = eventually(first_holder, "a holder", 240)
         peek = subprocess.run([*AS_NOBODY, "sh", "-c", f": </proc/{holder['pid']}/mem"])
-    scope.write_text(usual)
     assert holder["name"] == "kept" and peek.returncode != 0
