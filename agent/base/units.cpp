@@ -124,7 +124,9 @@ Result<int64_t> parse_size(std::string_view text) {
   // A bare number is megabytes to Slurm and bytes to Docker. Only a large one is unambiguous.
   const bool plain_bytes = unit.empty() && number >= 16 * kMiB;
   if (!number || (!known && !plain_bytes)) {
-    return fail(fmt::format("'{}' is not a size", text),
+    const bool is_bare = number && unit.empty();
+    return fail(fmt::format("'{}' is not a size{}", text,
+                            is_bare ? ": it could be bytes or megabytes" : ""),
                 "write a number and a unit, such as 512M, 64GB or 1.5Gi");
   }
   const double bytes = unit == "m" && has_substring(text, "m") && *number >= kFewestMillibytes

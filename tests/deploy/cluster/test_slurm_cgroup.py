@@ -70,7 +70,7 @@ def test_watch_finds_a_job_by_its_id_from_inside_and_from_outside(vm):
     advised = f"--overlap --jobid {job} --ntasks-per-node 1"
     inside = vm.run(f"{SRUN} {advised} timeout --preserve-status 15 oomcast watch --job {job}")
     assert "the job still runs" in inside and "puppet" in inside.split("MaxRSS")[1]
-    leak = "(sleep 10; pkill -USR1 --oldest --exact puppet) &"
+    leak = '(sleep 10; kill -USR1 $(pidof puppet | cut -d " " -f 2)) &'
     outside = vm.run(f"{leak} runuser -u nobody -- oomcast watch --job {job}")
     print(inside, outside)
     assert re.search(r"the job's --mem \(\d+ MiB\) runs out in", outside)
