@@ -50,14 +50,6 @@ std::vector<Workload> workloads_of(const DomainSample& sample, const DomainProce
   return {workloads.begin(), workloads.end()};
 }
 
-// Whether use has moved so little that no fit to `evidence` could give an estimate, even at twice
-// the pace. That is far cheaper to find out than the fit.
-bool is_out_of_reach(DomainPoints evidence) {
-  const double low = std::ranges::min_element(evidence, {}, &DomainPoint::low)->low;
-  const double high = std::ranges::max_element(evidence, {}, &DomainPoint::high)->high;
-  return high + 2 * kThresholds.farthest_reach * (high - low) < evidence.back().capacity;
-}
-
 }  // namespace
 
 Domain::Domain(const SavedDomainHistory& saved, const DomainProcesses& processes,

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "agent/analysis/rescue/urgency.h"
+#include "agent/analysis/track/measure.h"
 #include "agent/base/units.h"
 #include "agent/sources/cgroupfs/cgroupfs.h"
 #include "exporters/text/names.h"
@@ -33,10 +34,22 @@ std::string cgroup_around(const std::vector<ProcessState>& processes) {
   return cgroup.empty() ? "/" : cgroup;
 }
 
-void introduce(const RunningJob& job, const NodeState& state, const JobRecord& measured) {
+// Slurm's own limit is not known yet at the first sample.
+std::string present_use(const NodeState& state, const Workload& workload) {
   const DomainSample limit = nearest_limit(state).sample;
+  if (!limit.is().whole_node)
+    return bytes_text(limit.used()) + " in use, under " + short_name(limit);
+  std::vector<const ProcessSample*> samples(state.processes.size());
+  std::ranges::transform(state.processes, samples.begin(), [](auto& p) { return &p.sample; });
+  return fmt::format("about {} in use{}", bytes_text(use_of_tree(samples).used()),
+                     workload.hpc_job.empty()
+                         ? ", and the node has " + bytes_text(limit.headroom()) + " left"
+                         : "");
+}
+
+void introduce(const RunningJob& job, const NodeState& state, const JobRecord& measured) {
   std::vector<log::Row> rows{
-      {"Now:", fmt::format("{} in use, under {}", bytes_text(limit.used()), short_name(limit))},
+      {"Now:", present_use(state, measured.workload)},
       {"Next:",
        std::string("A warning comes when a kill is near.") +
            (isatty(STDERR_FILENO) != 0 ? " Ctrl-C prints what is known so far, and the job goes on."

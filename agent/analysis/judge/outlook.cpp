@@ -254,6 +254,12 @@ struct Prospect {
 
 }  // namespace
 
+bool is_out_of_reach(DomainPoints evidence) {
+  const double low = std::ranges::min_element(evidence, {}, &DomainPoint::low)->low;
+  const double high = highest_in(evidence);
+  return high + 2 * kThresholds.farthest_reach * (high - low) < evidence.back().capacity;
+}
+
 Forecast OutlookJudge::judge(DomainPoints job, const Projection& projection,
                              const Circumstances& now) {
   const Model none;

@@ -26,6 +26,10 @@ struct Circumstances {
   std::optional<EarlierGrowth> earlier;  // that a rescue has just ended
 };
 
+// Whether use has moved so little that no fit to `evidence` could give an estimate, even at twice
+// the pace. That is far cheaper to find out than the fit.
+bool is_out_of_reach(DomainPoints evidence);
+
 class OutlookJudge {
  public:
   explicit OutlookJudge(std::optional<double> alarm_since = std::nullopt) : since_(alarm_since) {}
