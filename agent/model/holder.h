@@ -78,8 +78,10 @@ struct HolderFindings {
   [[nodiscard]] bool has_grown() const { return growth >= 2 << 20; }
   // Growth can come in steps, and some holders show only after several censuses.
   [[nodiscard]] bool may_learn_more() const {
-    if (!holders.empty()) return holders.front().is_vague();
-    return read || (problem.empty() && runs_python);
+    if (holders.empty()) return read || (problem.empty() && runs_python);
+    const Holder& first = holders.front();
+    return first.is_vague() ||
+           (first.objects.keeping == Keeping::container && first.objects.scope == Scope::none);
   }
 };
 
