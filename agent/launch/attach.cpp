@@ -83,6 +83,10 @@ class FirstFindings {
     const JobSummary job = job_.summary(std::nullopt);
     is_over_ = !job_.goes_on() || !job.attachment || job.seconds > job.attachment->seconds_before;
     if (is_over_ || job.verdict != JobVerdict::growing || !job.main) return;
+    // A job that mostly regains what it has held before may be in the rise of a cycle.
+    const double gained = job.bytes_per_second * job.main->diagnosis.window_seconds;
+    if (static_cast<double>(job.main->sample.used()) < job.attachment->peak_before + gained / 2)
+      return;
     grows_since_ = std::min(grows_since_, job.seconds);
     if (job.holder.empty() && job.seconds < grows_since_ + kWaitForHolder) return;
     const Message message = message_of_growth(*job.main);

@@ -40,6 +40,7 @@ struct JobRun {
 // Of a job that was running before it was watched. Its exit status cannot be known.
 struct Attachment {
   double seconds_before = 0;
+  double peak_before = 0;  // an estimate
   bool still_runs = false;
   bool is_undecided = false;  // it still runs, and has been seen neither to grow nor to fit
 };

@@ -127,7 +127,7 @@ JobSummary CommandJob::summary(const std::optional<Ending>& ending) const {
                                               : JobEnd::completed);
   if (age_at_attach_) {
     const bool fits = job.main && job.main->forecast.outlook == Outlook::fits;
-    job.attachment = {*age_at_attach_, goes_on(),
+    job.attachment = {*age_at_attach_, earlier_peak_, goes_on(),
                       goes_on() && job.verdict == JobVerdict::healthy && !fits};
   }
   job.state = state_;
