@@ -35,6 +35,8 @@ find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(tomlplusplus REQUIRED) # used header-only, as is spdlog, for the static binary
 find_library(CSV_LIBRARY csv REQUIRED) # libcsv, which has no pkg-config file
+find_path(PROTOZERO_HEADERS protozero/pbf_reader.hpp REQUIRED)
+find_path(BOOST_HEADERS boost/crc.hpp REQUIRED) # for CRC-32C, which zlib lacks
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(gnutls REQUIRED IMPORTED_TARGET gnutls)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
@@ -72,7 +74,8 @@ oomcast_library(analysis agent/analysis PUBLIC oomcast_base oomcast_model)
 oomcast_library(sources agent/sources
                 PUBLIC oomcast_base oomcast_model oomcast_net Threads::Threads
                 PRIVATE oomcast_skeleton PkgConfig::libelf nlohmann_json::nlohmann_json
-                        ${CSV_LIBRARY})
+                        ${CSV_LIBRARY} ZLIB::ZLIB)
+target_include_directories(oomcast_sources SYSTEM PRIVATE ${PROTOZERO_HEADERS} ${BOOST_HEADERS})
 oomcast_library(storage agent/storage
                 PUBLIC oomcast_base oomcast_model PRIVATE PkgConfig::zstd ZLIB::ZLIB)
 oomcast_library(exporters exporters

@@ -14,8 +14,8 @@ WORK = Path("build-wheel")
 BINARY = WORK / "oomcast"
 # The packages whose code is in the static binary.
 LINKED = """libbpf-dev libc6-dev libcli11-dev libcsv-dev libelf-dev libexpected-dev libfmt-dev
-    libjs-dygraphs libspdlog-dev libstdc++6 libtomlplusplus-dev libzstd-dev nlohmann-json3-dev
-    zlib1g-dev"""
+    libjs-dygraphs libprotozero-dev libspdlog-dev libstdc++6 libtomlplusplus-dev libzstd-dev
+    nlohmann-json3-dev zlib1g-dev"""
 
 
 def static_binary() -> Path:

@@ -17,8 +17,8 @@ install(FILES dashboards/alerts.yaml dashboards/recording.yaml dashboards/fleet.
               dashboards/job.json dashboards/alertmanager.yaml
         DESTINATION share/oomcast/dashboards)
 # The licences of the libraries that are compiled into the program, and of libcsv.
-foreach(package libcli11-dev libcsv-dev libexpected-dev libjs-dygraphs libspdlog-dev
-                libtomlplusplus-dev nlohmann-json3-dev)
+foreach(package libcli11-dev libcsv-dev libexpected-dev libjs-dygraphs libprotozero-dev
+                libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/oomcast/licences
           RENAME ${package} OPTIONAL)
 endforeach()

@@ -68,7 +68,7 @@ for_build() {
   apt_install g++ make cmake pkg-config clang llvm libbpf-dev prometheus-cpp-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev libtomlplusplus-dev \
     libgnutls28-dev libmicrohttpd-dev libcsv-dev libelf-dev libzstd-dev zlib1g-dev libjs-dygraphs \
-    dpkg-dev file ca-certificates
+    libprotozero-dev libboost-dev dpkg-dev file ca-certificates
   apt_install_one_of libcurl4-openssl-dev libcurl4-gnutls-dev
   apt_install_one_of bpftool linux-tools-generic
 }

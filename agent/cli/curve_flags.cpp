@@ -1,5 +1,7 @@
 #include "agent/cli/curve_flags.h"
 
+#include <fmt/core.h>
+
 #include "agent/base/units.h"
 
 namespace oomcast {
@@ -31,8 +33,10 @@ Result<curves::MemoryUnit> parse_unit(std::string_view text) {
 
 Result<curves::TimeUnit> parse_time_unit(std::string_view text) {
   if (const auto unit = curves::time_unit(text)) return *unit;
+  if (const auto step = parse_duration(text); step && step->count() > 0)
+    return curves::TimeUnit{fmt::format("steps of {}", text), to_seconds(step->count())};
   return fail(curves::quote(text) + " is not a unit of time",
-              "choose from ns, us, ms, s, min, h and d");
+              "choose from ns, us, ms, s, min, h and d, or give a step's length such as 2.5s");
 }
 
 Result<char> parse_decimal(std::string_view text) {
@@ -57,10 +61,13 @@ std::vector<Flag> with_curve_flags(std::vector<Flag> first, curves::Options& opt
                    "That column's unit: bytes, KiB, MiB, GiB, percent, or a number of bytes such "
                    "as 1e6",
                    {"bytes", "KiB", "MiB", "GiB", "percent"}),
+       text_flag("--series", "LABEL", options.series,
+                 "Where several ranks log in turn: one of them, such as rank=0, or sum, or all"),
        text_flag("--time-column", "NAME", options.time_column, "The column that holds the time"),
-       parsed_flag("--time-unit", "UNIT", options.time_unit, parse_time_unit,
-                   "That column's unit: ns, us, ms, s, min, h or d",
-                   {"ns", "us", "ms", "s", "min", "h", "d"}),
+       parsed_flag(
+           "--time-unit", "UNIT", options.time_unit, parse_time_unit,
+           "That column's unit: ns, us, ms, s, min, h or d, or a step's length such as 2.5s",
+           {"ns", "us", "ms", "s", "min", "h", "d"}),
        parsed_flag("--decimal", "point|comma", options.decimal, parse_decimal,
                    "The decimal mark, where the file leaves it open", {"point", "comma"})});
   return first;

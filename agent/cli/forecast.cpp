@@ -11,11 +11,14 @@ namespace oomcast {
 namespace {
 
 constexpr const char* kForecastNotes =
-    R"(It needs --limit. It reads CSV, JSON lines, W&B system metrics, Ray's progress.csv and
-result.json, MLflow metric files, mprof files and the JSON of a Prometheus range query, of up to
-1 GiB and 5 million rows. The plainest file is CSV with the header seconds,bytes.
+    R"(It needs --limit. It reads W&B's .wandb files and exports, TensorBoard event files, training
+logs as text, CSV, JSON lines, Ray's progress.csv and result.json, MLflow metric files, mprof files
+and the JSON of a Prometheus range query, of up to 5 million rows and 1 GiB of text. In a folder it
+reads the latest log. The plainest file is CSV with the header seconds,bytes.
 
 Examples:
+  oomcast forecast wandb/ --limit 64G
+  oomcast forecast train.log --limit 64G --series sum
   oomcast forecast memory.csv --limit 64G
   oomcast forecast progress.csv --limit 95%
   oomcast forecast log.csv --limit 16G --column rss --unit KiB --each)";
@@ -53,7 +56,8 @@ Subcommand forecast_command() {
           .summary = "Forecast from a memory curve that another tool logged",
           .notes = kForecastNotes,
           .flags = with_curve_flags(
-              {text_flag("FILE", "FILE", o.file, "The log, or - for standard input"),
+              {text_flag("FILE", "FILE", o.file,
+                         "The log, a folder that holds it, or - for standard input"),
                switch_flag("--json", o.json, "Print the answer as one JSON object"),
                switch_flag("--each", o.each,
                            "Print a JSON line for each row, from that row and earlier ones alone")},

@@ -21,6 +21,7 @@ struct CurveOrigin {
   std::string time_unit;
   std::optional<int64_t> began_unix_ns;  // empty for elapsed time
   bool in_percent = false;               // sizes are scaled by kBytesPerPercent
+  bool finished = false;                 // the log says that the job ended well
   std::vector<std::string> notes;        // for the user: rows left out, what the column misses
 };
 

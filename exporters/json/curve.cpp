@@ -53,6 +53,8 @@ std::string curve_json(const CurveSummary& curve) {
   OrderedJson out{{"schema", kJsonSchema}};
   out.update(row_of(curve.last, curve.forecast));
   out["safe_seconds"] = rounded(curve.forecast.safe_seconds);
+  out["run_seconds"] = rounded(curve.last.seconds - curve.first.seconds);
+  out["finished"] = curve.origin.finished ? OrderedJson(true) : OrderedJson();
   add_sizes(out, curve);
   out["peak_at_seconds"] = rounded(curve.peak.seconds);
   out["limit_reached_at_seconds"] = rounded(curve.reached_at);
@@ -66,6 +68,9 @@ std::string curve_json(const CurveSummary& curve) {
   out["text"] = words.headline + ". " + words.summary;
 
   const CurveOrigin& origin = curve.origin;
+  std::vector<std::string> notes;
+  notes.reserve(origin.notes.size());
+  for (const std::string& note : origin.notes) notes.push_back(printable(note));
   out["input"] = {
       {"format", origin.format},
       {"rows", curve.rows},
@@ -75,7 +80,7 @@ std::string curve_json(const CurveSummary& curve) {
       {"time_unit", origin.time_unit},
       {"began",
        origin.began_unix_ns ? OrderedJson(format_rfc3339(*origin.began_unix_ns)) : OrderedJson()},
-      {"notes", origin.notes}};
+      {"notes", notes}};
   return out.dump();
 }
 

@@ -21,16 +21,26 @@ std::string time_text(const CurveSummary& curve, double seconds) {
 std::string growth_text(const CurveSummary& curve) {
   const double rate = curve.forecast.bytes_per_second;
   if (rate <= 0) return "";
-  return ", growing by " + (curve.origin.in_percent
-                                ? size_text(curve, rate * 3600) + " of the host an hour"
-                                : format_rate(rate));
+  return ", growing by " +
+         (curve.origin.in_percent ? size_text(curve, rate * 3600) + " an hour" : format_rate(rate));
+}
+
+// Many jobs that end well would have reached the limit some day, so the time left stands beside
+// the length of the run.
+std::string heading_text(const CurveSummary& curve, const std::string& limit, double left) {
+  const double run = curve.last.seconds - curve.first.seconds;
+  const std::string distance =
+      fmt::format("about {} away after a run of {}", format_duration(left), format_duration(run));
+  if (curve.origin.finished) return fmt::format("The run finished with {} {}", limit, distance);
+  if (left > run) return fmt::format("Memory was growing, but {} was {}", limit, distance);
+  return fmt::format("Memory was heading for {}, {}", limit, distance);
 }
 
 std::string headline_of(const CurveSummary& curve) {
   const std::string limit = "the limit of " + size_text(curve, static_cast<double>(curve.limit));
   if (curve.reached_at)
     return fmt::format("Memory reached {} after {}", limit, time_text(curve, *curve.reached_at));
-  if (curve.forecast.outlook == Outlook::kill) return "Memory was heading for " + limit;
+  if (const auto& kill = curve.forecast.kill) return heading_text(curve, limit, kill->seconds);
   if (curve.forecast.outlook == Outlook::fits) return "Memory was set to stay under " + limit;
   if (curve.forecast.safe_seconds) return "Memory was still growing, below " + limit;
   return "The log does not show whether memory would have stayed under " + limit;
@@ -75,6 +85,7 @@ CurveWords curve_words(const CurveSummary& curve) {
   summary += fmt::format(" The peak was {}, after {}.", size_text(curve, curve.peak.bytes),
                          time_text(curve, curve.peak.seconds));
   const CurveOrigin& origin = curve.origin;
+  if (origin.finished) summary += " The log says that the run ended with status 0.";
   return {.headline = headline_of(curve),
           .summary = std::move(summary),
           .source = fmt::format("Read {} ({}): memory from '{}' in {}, time from '{}' in {}.",

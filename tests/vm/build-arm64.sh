@@ -9,6 +9,7 @@ packages=(dash bash coreutils util-linux mount base-files busybox-static
   python3-pytest libstdc++-12-dev libbpf-dev
   prometheus-cpp-dev libcli11-dev nlohmann-json3-dev libfmt-dev libspdlog-dev libexpected-dev
   libtomlplusplus-dev libmicrohttpd-dev libcsv-dev libelf-dev libzstd-dev zlib1g-dev
+  libprotozero-dev libboost-dev
   libcurl4-openssl-dev doctest-dev)
 if [[ ! -d root ]]; then
   rm -rf unpacking

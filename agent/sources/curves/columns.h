@@ -1,21 +1,32 @@
-// Picks the time column and the memory column by their names. docs/curves.md gives the rules.
+// Picks the columns that hold the time, the memory, and the labels of series.
 #pragma once
 
-#include "agent/sources/curves/numbers.h"
+#include <cerrno>
+
+#include "agent/base/error.h"
 #include "agent/sources/curves/table.h"
-#include "agent/sources/curves/times.h"
 
 namespace oomcast::curves {
+
+using Indices = std::vector<size_t>;
+
+// The code of an error that says that a log holds no curve, so that another can be tried.
+inline constexpr int kNoCurve = ENODATA;
 
 // `wanted` is the flag's value, or empty.
 Result<size_t> pick_time_column(const Table& table, std::string_view wanted);
 Result<size_t> pick_memory_column(const Table& table, std::string_view wanted, size_t time_column,
                                   bool prefer_percent);
 
-std::optional<TimeUnit> time_unit_of(const Column& column);
-std::optional<MemoryUnit> memory_unit_of(const Column& column);
+// Whether the name says that the column holds a time, and not a count of steps.
+bool is_time_column(const Column& column);
 
-// What the user must know about the column's figures. May be empty.
-std::string note_on(const Column& column);
+// The columns that --column need not name to be read.
+Indices memory_columns(const Table& table, size_t time_column);
+
+// The columns that tell whose figure a row has, such as "rank".
+Indices label_columns(const Table& table);
+
+std::vector<std::string> names_of(const Table& table, const Indices& indices);
 
 }  // namespace oomcast::curves

@@ -1,4 +1,5 @@
-// Delimited text: plain CSV, W&B's CSV export, Ray's progress.csv and MLflow's metric files.
+// Delimited text: plain CSV, the exports of W&B and Grafana, Ray's progress.csv and MLflow's metric
+// files.
 #include <csv.h>
 #include <fmt/core.h>
 
@@ -6,8 +7,9 @@
 #include <cctype>
 
 #include "agent/base/text.h"
+#include "agent/sources/curves/columns.h"
 #include "agent/sources/curves/numbers.h"
-#include "agent/sources/curves/table.h"
+#include "agent/sources/curves/readers.h"
 #include "agent/sources/curves/times.h"
 
 namespace oomcast::curves {
@@ -88,12 +90,16 @@ bool is_figure(std::string_view cell) {
          std::ranges::count_if(cell, is_letter) <= kMostLetters;
 }
 
+std::string unit_of_cell(const std::string& cell) {
+  return cell.starts_with('(') || cell.starts_with('[') ? cell.substr(1, cell.size() - 2) : cell;
+}
+
 // "s,MiB". "seconds,bytes" is taken for the header, since a title may stand above it.
 bool is_units_row(const Record& record) {
-  return std::ranges::all_of(record.cells, [](std::string_view cell) {
-    if (lower_case(cell) == "seconds") return false;
-    if (cell.starts_with('(') || cell.starts_with('[')) cell = cell.substr(1, cell.size() - 2);
-    return is_missing(cell) || memory_unit(cell) || time_unit(cell);
+  return std::ranges::all_of(record.cells, [](const std::string& cell) {
+    const std::string unit = unit_of_cell(cell);
+    return lower_case(cell) != "seconds" &&
+           (is_missing(unit) || memory_unit(unit) || time_unit(unit));
   });
 }
 
@@ -129,63 +135,70 @@ std::optional<Layout> find_layout(std::string_view text, char separator) {
   return std::nullopt;
 }
 
+// Spaces and bars also split the lines of a text log, whose cells mix names and figures.
+bool is_prose(const Layout& layout) {
+  const std::vector<std::string>& cells = layout.first_figures.cells;
+  const auto is_name = [&](const std::string& cell) {
+    if (!layout.header) return !is_figure(cell) && !is_missing(cell);
+    return cell.ends_with(':') || cell.ends_with(',') || has_substring(cell, "=");
+  };
+  return (layout.separator == ' ' || layout.separator == '|') &&
+         std::ranges::any_of(cells, is_name);
+}
+
 // The first separator that gives a header, else the first that gives data.
 std::optional<Layout> find_layout(std::string_view text) {
   std::optional<Layout> headerless;
   for (const char separator : {'\t', ';', ',', '|', ' '}) {
     auto layout = find_layout(text, separator);
-    if (!layout) continue;
-    const bool split_at_commas = separator == ' ' && layout->first_figures.cells[0].ends_with(',');
-    if (layout->header && !split_at_commas) return layout;
+    if (!layout || is_prose(*layout)) continue;
+    if (layout->header) return layout;
     if (!headerless) headerless = std::move(layout);
   }
   return headerless;
 }
 
-Result<> check_width(const Layout& layout, const Record& row) {
-  if (!layout.header || row.cells.size() <= layout.header->cells.size()) return {};
-  return fail(fmt::format("line {} has {} cells, and the header on line {} has {}", row.line,
-                          row.cells.size(), layout.header->line, layout.header->cells.size()),
-              "give a table whose header names every column, with quotes around cells that hold "
-              "the separator");
-}
-
-Result<Rows> read_rows(std::string_view text, const Layout& layout, size_t time, size_t value) {
-  Rows rows;
+Result<> read_rows(std::string_view text, const Layout& layout, Table& table) {
   RecordReader reader(text, layout.separator);
   while (const Record* record = reader.next()) {
     const std::vector<std::string>& cells = record->cells;
     const bool is_remark = cells[0].starts_with('#') && !is_missing(cells[0]) &&
                            !cells[0].ends_with('!');  // "#DIV/0!" is a cell
-    if (record->line < layout.first_line || is_remark || cells[0].starts_with("```")) continue;
+    if (record->line < layout.first_line || is_remark) continue;
     if (layout.header && cells == layout.header->cells) continue;  // a resumed job repeats it
-    if (auto fits = check_width(layout, *record); !fits) return tl::unexpected(fits.error());
-    const auto cell = [&](size_t i) { return i < cells.size() ? cells[i] : std::string(); };
-    // The last cell of a short last line may have lost digits.
-    if (reader.at_end() && ends_mid_line(text) &&
-        cells.size() < layout.first_figures.cells.size() &&
-        cells.size() <= std::max(time, value) + 1) {
-      rows.cut_off = true;
-    } else if (auto added = rows.add({record->line, cell(time), cell(value)}); !added) {
-      return tl::unexpected(added.error());
+    if (layout.header && cells.size() > table.columns.size()) {
+      return fail(
+          fmt::format("line {} has {} cells, and the header on line {} has {}", record->line,
+                      cells.size(), layout.header->line, table.columns.size()),
+          "give a table whose header names every column, with quotes around cells that "
+          "hold the separator");
     }
+    // The last cell of a short last line may have lost digits.
+    table.cut_off =
+        reader.at_end() && table.ends_mid_line && cells.size() < layout.first_figures.cells.size();
+    const size_t width = table.cut_off ? cells.size() - 1 : table.columns.size();
+    for (size_t i = 0; i < width; ++i) table.put(i, i < cells.size() ? cells[i] : "");
+    table.end_row(record->line);
   }
   if (const auto line = reader.unclosed_quote()) {
     if (*line != reader.line())
       return fail(fmt::format("line {} opens a quote that is never closed", *line), "close it");
-    rows.cut_off = true;
+    table.cut_off = true;
   }
-  return rows;
+  return {};
 }
 
-void name_columns(Table& table, const Record& header, const std::vector<std::string>& units) {
-  for (const std::string& name : header.cells) {
-    // W&B exports name a column "RUN - METRIC".
-    const size_t dash = name.rfind(" - ");
-    Column column{.name = name, .metric = name.substr(dash == std::string::npos ? 0 : dash + 3)};
-    if (const size_t i = table.columns.size(); i < units.size() && !is_missing(units[i]))
-      column.metric += " " + units[i];
-    table.columns.push_back(std::move(column));
+void name_columns(Table& table, const Record& header, const Layout& layout) {
+  bool is_in_labels = false;  // {a="1",b="2"} without quotes around it is one name
+  for (const std::string& cell : header.cells) {
+    if (is_in_labels) {
+      table.columns.back().name += layout.separator + cell;
+    } else {
+      const size_t i = table.columns.size();
+      table.columns.push_back({cell, i < layout.units.size() ? unit_of_cell(layout.units[i]) : ""});
+    }
+    const size_t brace = cell.find_last_of("{}");
+    if (brace != std::string::npos) is_in_labels = cell[brace] == '{';
   }
 }
 
@@ -198,34 +211,30 @@ bool is_mlflow(const Layout& layout) {
 
 }  // namespace
 
-Result<Table> csv_table(std::string_view text, std::string_view file_name) {
-  auto layout = find_layout(text);
+Result<> read_csv(std::string_view text, std::string_view file_name, Table& table) {
+  const auto layout = find_layout(text);
   if (!layout) {
-    return fail("no row holds both a time and a number",
-                "give a table such as CSV with the header seconds,bytes, or another format that "
-                "`oomcast forecast --help` lists");
+    return tl::unexpected(
+        Error{"no row holds both a time and a number",
+              "give a table such as CSV with the header seconds,bytes, or another format that "
+              "`oomcast forecast --help` lists",
+              kNoCurve});
   }
-  if (auto fits = check_width(*layout, layout->first_figures); !fits)
-    return tl::unexpected(fits.error());
-  Table table{.format = "CSV"};
+  table.format = "CSV";
   if (layout->separator == ';') table.usual_decimal.reset();
   if (layout->header) {
-    name_columns(table, *layout->header, layout->units);
+    name_columns(table, *layout->header, *layout);
   } else if (is_mlflow(*layout)) {
-    const std::string metric(file_name);
-    table = {.format = "MLflow metric",
-             .columns = {{"timestamp", "timestamp"}, {metric, metric}},
-             .time_column = 0,
-             .value_column = 1};
+    table.format = "MLflow metric";
+    table.columns = {{"timestamp"}, {std::string(file_name)}};
+    table.time_column = 0;
+    table.memory_column = 1;
   } else {
     for (size_t i = 1; i <= layout->first_figures.cells.size(); ++i)
-      table.columns.push_back({std::to_string(i)});
+      table.column(std::to_string(i));
     table.time_column = 0;
   }
-  table.read = [text, found = std::move(*layout)](size_t time, size_t value) {
-    return read_rows(text, found, time, value);
-  };
-  return table;
+  return read_rows(text, *layout, table);
 }
 
 }  // namespace oomcast::curves

@@ -1,66 +1,144 @@
-// Defines read_curve: gets a log's text, and refuses a file that is binary or too large.
+// Defines read_curve: opens a log, or finds one in a folder.
 #include "agent/base/file.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
+#include <fstream>
+#include <sstream>
 
+#include "agent/base/text.h"
 #include "agent/base/units.h"
+#include "agent/sources/curves/columns.h"
 #include "agent/sources/curves/curve.h"
 
 namespace oomcast::curves {
 namespace {
 
-Result<> check_is_text(std::string_view start) {
-  if (start.starts_with(":W&B")) {
-    return fail("a .wandb file is W&B's binary log",
-                "export the run's memory chart as CSV from its System tab, or write "
-                "wandb.Api().run(PATH).history(stream=\"events\", samples=100000).to_csv(FILE)");
+namespace fs = std::filesystem;
+
+// A pipe cannot be read twice, so its content is kept.
+Result<LoggedCurve> read_pipe(int fd, std::string_view name, const Options& options) {
+  auto bytes = read_all(fd, kLargestInMemory + 1);
+  if (!bytes) return tl::unexpected(bytes.error());
+  if (bytes->size() > kLargestInMemory) {
+    return fail("it is larger than " + format_bytes(kLargestInMemory),
+                "give a .wandb or event file by its name; of text, keep fewer columns or rows");
   }
-  if (start.find('\0') == std::string_view::npos) return {};
-  return fail("it is not UTF-8 text",
-              "unpack it or save it as CSV in UTF-8; for a recording, use `oomcast replay`, or "
-              "`oomcast report` without --limit");
+  std::istringstream log(std::move(*bytes));
+  return parse_curve(log, name, options);
 }
 
-Result<std::string> read_text(int fd) {
-  constexpr size_t kChunk = size_t{1} << 20;
-  constexpr size_t kChecked = 256;  // a crash can leave NUL bytes at the end of a text file
-  const auto too_large = fail("it is larger than " + format_bytes(kLargestFile),
-                              "keep only the time and memory columns, or fewer rows");
-  struct stat status {};
-  const size_t size = fstat(fd, &status) == 0 ? static_cast<size_t>(status.st_size) : 0;
-  if (size > kLargestFile) return too_large;
-  std::string text;
-  text.reserve(size);
-  while (true) {
-    const auto chunk = read_all(fd, kChunk);
-    if (!chunk) return tl::unexpected(chunk.error());
-    if (text.empty()) {
-      if (const auto checked = check_is_text(chunk->substr(0, kChecked)); !checked)
-        return tl::unexpected(checked.error());
-    }
-    if (text.size() + chunk->size() > kLargestFile) return too_large;
-    text += *chunk;
-    if (chunk->size() < kChunk) break;
+Result<LoggedCurve> read_log_file(const fs::path& path, const Options& options) {
+  const std::string name = path.filename();
+  std::error_code ignored;
+  Result<LoggedCurve> curve;
+  if (fs::is_regular_file(path, ignored)) {
+    std::ifstream log(path, std::ios::binary);
+    if (!log) return fail_errno(path.string(), errno);
+    curve = parse_curve(log, name, options);
+  } else {
+    const Fd pipe(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!pipe) return fail_errno(path.string(), errno);
+    curve = read_pipe(pipe.get(), name, options);
   }
-  text.erase(text.find_last_not_of('\0') + 1);
-  return text;
+  if (!curve) return fail_in(path.string(), curve.error());
+  return curve;
+}
+
+struct FoundLog {
+  int kind = 0;       // higher for a format that says more
+  std::string began;  // from the name, since a copy loses the time of the last change
+  fs::file_time_type changed;
+  fs::path path;
+
+  auto operator<=>(const FoundLog&) const = default;
+};
+
+std::optional<FoundLog> log_at(const fs::path& path) {
+  const std::string name = path.filename();
+  const std::string folder = path.parent_path().filename();
+  // wandb/run-20260301_100000-ID/run-ID.wandb, and events.out.tfevents.UNIX_TIME.HOST
+  if (name.ends_with(".wandb") || name == "wandb-events.jsonl")
+    return FoundLog{3, folder.substr(std::min(folder.find("run-"), folder.size()))};
+  if (const size_t at = name.find("tfevents."); at != std::string::npos)
+    return FoundLog{2, name.substr(at, name.find('.', at + 9) - at)};
+  if (name.starts_with("debug") && has_substring(path.string(), "wandb")) return std::nullopt;
+  const bool is_text =
+      std::ranges::count(split(".csv .tsv .jsonl .log .txt .out .dat", ' '), path.extension()) > 0;
+  if (is_text || name == "result.json" || name.starts_with("system_memory_usage_"))
+    return FoundLog{1};
+  return std::nullopt;
+}
+
+// The best format first, and of each the latest run first.
+Result<std::vector<FoundLog>> logs_in(const fs::path& folder) {
+  constexpr size_t kMostEntries = 100'000;
+  std::vector<FoundLog> logs;
+  std::error_code error;
+  std::error_code ignored;
+  size_t entries = 0;
+  fs::recursive_directory_iterator it(folder, fs::directory_options::skip_permission_denied, error);
+  for (; !error && it != fs::end(it); it.increment(error)) {
+    if (++entries > kMostEntries)
+      return fail(folder.string() + " holds over 100,000 files", "give the log or its own folder");
+    if (it->path().filename().string().starts_with('.')) it.disable_recursion_pending();
+    auto log = log_at(it->path());
+    if (!log || !it->is_regular_file(ignored)) continue;
+    logs.push_back({log->kind, log->began, it->last_write_time(ignored), it->path()});
+  }
+  if (error) return fail_errno("cannot read " + folder.string(), error.value());
+  std::ranges::sort(logs, std::greater());
+  return logs;
+}
+
+Result<LoggedCurve> read_log_folder(const fs::path& folder, const Options& options) {
+  const auto logs = logs_in(folder);
+  if (!logs) return tl::unexpected(logs.error());
+  if (logs->empty()) {
+    return fail(folder.string() + " holds no .wandb file, event file, table or text log",
+                "give the log's own name");
+  }
+  const auto name_of = [&](const FoundLog& log) { return log.path.lexically_relative(folder); };
+  std::optional<Error> first_error;
+  for (auto log = logs->begin(); log != logs->end(); ++log) {
+    auto curve = read_log_file(log->path, options);
+    if (!curve && curve.error().code == kNoCurve) {
+      if (!first_error) first_error = curve.error();
+      continue;
+    }
+    if (!curve) return curve;
+    std::vector<std::string> later;
+    std::vector<std::string> earlier;
+    for (auto other = logs->begin(); other != logs->end(); ++other) {
+      if (other != log && other->kind == log->kind)
+        (other < log ? later : earlier).push_back(name_of(*other));
+    }
+    std::string note = fmt::format("The file is {}.", quote(name_of(*log).string()));
+    if (!later.empty()) note += fmt::format(" No curve is in the later {}.", quote_list(later, 3));
+    if (!earlier.empty()) {
+      note += fmt::format(" For an earlier run or another rank, name its file: {}.",
+                          quote_list(earlier, 3));
+    }
+    curve->origin.notes.insert(curve->origin.notes.begin(), note);
+    return curve;
+  }
+  if (logs->size() == 1) return tl::unexpected(first_error.value_or(Error{}));
+  return fail_in(fmt::format("none of the {} logs in the folder holds a memory curve; the first",
+                             logs->size()),
+                 first_error.value_or(Error{}));
 }
 
 }  // namespace
 
 Result<LoggedCurve> read_curve(const std::string& path, const Options& options) {
-  const bool piped = path == "-";
-  const Fd file(piped ? -1 : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!piped && !file) return fail_errno(path, errno);
-  const std::string name = piped ? "stdin" : std::filesystem::path(path).filename().string();
-  auto curve = read_text(piped ? STDIN_FILENO : file.get()).and_then([&](const std::string& text) {
-    return parse_curve(text, name, options);
-  });
-  if (!curve) return fail_in(piped ? "standard input" : path, curve.error());
+  std::error_code ignored;
+  if (path != "-")
+    return (fs::is_directory(path, ignored) ? read_log_folder : read_log_file)(path, options);
+  auto curve = read_pipe(STDIN_FILENO, "stdin", options);
+  if (!curve) return fail_in("standard input", curve.error());
   return curve;
 }
 

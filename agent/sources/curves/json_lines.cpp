@@ -1,11 +1,10 @@
 // One JSON object for each row: W&B's events and history, and Ray's result.json.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <unordered_set>
 
-#include "agent/sources/curves/table.h"
+#include "agent/base/text.h"
+#include "agent/sources/curves/readers.h"
 
 namespace oomcast::curves {
 namespace {
@@ -33,16 +32,12 @@ std::string without_python_floats(std::string_view text) {
   return out.append(text.substr(copied));
 }
 
-struct Visitor {
-  std::function<void(const std::string& name, const std::string& text)> cell;
-  std::function<Result<>(size_t position)> end_row;
-};
-
-// Gives the numbers and strings of each outermost object. Nested keys are joined with "/", as in
-// Ray's progress.csv. Arrays within an object are passed over.
+// Puts the numbers and strings of each outermost object into a row. Nested keys are joined with
+// "/", as in Ray's progress.csv. Arrays within an object are passed over.
 class Flattener : public Json::json_sax_t {
  public:
-  explicit Flattener(const Visitor& visitor) : visitor_(visitor) {}
+  // With a `parent`, the object is a cell of that name in a row that the caller ends.
+  explicit Flattener(Table& table, std::string_view parent = {}) : table_(table), parent_(parent) {}
 
   // `line` is the position of the rows in `text`. If it is 0, they are counted.
   bool parse(std::string_view text, size_t line) {
@@ -50,10 +45,9 @@ class Flattener : public Json::json_sax_t {
     return Json::sax_parse(without_python_floats(text), this);
   }
 
-  [[nodiscard]] const Result<>& outcome() const { return outcome_; }
   [[nodiscard]] size_t rows() const { return rows_; }
 
-  bool null() override { return true; }
+  bool null() override { return cell(""); }
   bool boolean(bool) override { return true; }
   bool binary(binary_t&) override { return true; }
   bool number_integer(number_integer_t value) override { return cell(std::to_string(value)); }
@@ -71,7 +65,8 @@ class Flattener : public Json::json_sax_t {
     return true;
   }
   bool start_object(size_t) override {
-    name_ = starts_.empty() ? std::string() : std::move(name_) + '/';
+    if (starts_.empty()) name_ = parent_;
+    if (!name_.empty()) name_ += parent_.empty() ? '/' : '.';
     starts_.push_back(name_.size());
     return true;
   }
@@ -82,91 +77,54 @@ class Flattener : public Json::json_sax_t {
   }
   bool end_object() override {
     starts_.pop_back();
-    if (!starts_.empty()) return true;
+    if (!starts_.empty() || !parent_.empty()) return true;
     ++rows_;
-    outcome_ = visitor_.end_row(line_ > 0 ? line_ : rows_);
-    return outcome_.has_value();
+    table_.end_row(line_ > 0 ? line_ : rows_);
+    return true;
   }
 
  private:
   bool cell(const std::string& text) {
     constexpr size_t kLongestName = 512;
-    if (!starts_.empty() && arrays_ == 0 && name_.size() <= kLongestName)
-      visitor_.cell(name_, text);
+    if (!starts_.empty() && arrays_ == 0 && name_.size() <= kLongestName) table_.put(name_, text);
     return true;
   }
 
-  const Visitor& visitor_;
+  Table& table_;
+  std::string_view parent_;
   std::string name_;
   std::vector<size_t> starts_;  // where the keys of each open object begin in `name_`
   size_t arrays_ = 0;
   size_t line_ = 0;
   size_t rows_ = 0;
-  Result<> outcome_;
 };
-
-// Returns whether the last line is cut off.
-Result<bool> visit_rows(std::string_view text, bool is_array, const Visitor& visitor) {
-  Flattener flattener(visitor);
-  if (is_array) {
-    if (flattener.parse(text, 0)) return false;
-    if (!flattener.outcome()) return tl::unexpected(flattener.outcome().error());
-    return fail(fmt::format("the JSON is invalid after record {}", flattener.rows()),
-                "mend it there, or export it again");
-  }
-  std::string_view rest = text;
-  for (size_t number = 1; !rest.empty(); ++number) {
-    const std::string_view line = take_line(rest);
-    if (line.empty() || flattener.parse(line, number)) continue;
-    if (!flattener.outcome()) return tl::unexpected(flattener.outcome().error());
-    if (rest.empty() && ends_mid_line(text) && flattener.rows() > 0) return true;
-    return fail(fmt::format("line {} is not a whole JSON object", number),
-                "remove the line, or put each object on one line, as `jq -c .` does");
-  }
-  return false;
-}
-
-Result<Rows> read_rows(std::string_view text, bool is_array, const std::string& time,
-                       const std::string& value) {
-  Rows rows;
-  Row row;
-  const auto take = [&](const std::string& name, const std::string& cell) {
-    if (name == time) row.time = cell;
-    if (name == value) row.value = cell;
-  };
-  const auto end_row = [&](size_t position) {
-    row.position = position;
-    return rows.add(std::exchange(row, {}));
-  };
-  const auto cut_off = visit_rows(text, is_array, {take, end_row});
-  if (!cut_off) return tl::unexpected(cut_off.error());
-  rows.cut_off = *cut_off;
-  return rows;
-}
 
 }  // namespace
 
-Result<Table> json_table(std::string_view text) {
-  const size_t start = text.find_first_not_of(" \t\r\n");
-  const bool is_array = start != std::string_view::npos && text[start] == '[';
-  Table table{.format = is_array ? "JSON" : "JSON lines",
-              .position_name = is_array ? "record" : "line"};
-  // A row need not have every key, so the columns are those of all rows.
-  std::unordered_set<std::string> seen;
-  const auto take = [&](const std::string& name, const std::string&) {
-    if (seen.size() < kMostColumns && seen.insert(name).second)
-      table.columns.push_back({name, name});
-  };
-  size_t count = 0;
-  const auto end_row = [&](size_t) { return check_row_count(++count); };
-  if (const auto visited = visit_rows(text, is_array, {take, end_row}); !visited)
-    return tl::unexpected(visited.error());
-  if (table.columns.empty())
-    return fail("the JSON holds no object with numbers", "give one object for each row");
-  table.read = [text, is_array, columns = table.columns](size_t time, size_t value) {
-    return read_rows(text, is_array, columns[time].name, columns[value].name);
-  };
-  return table;
+void put_json_members(std::string_view name, std::string_view object, Table& table) {
+  if (!name.empty()) Flattener(table, name).parse(object, 0);
+}
+
+Result<> read_json(std::string_view text, Table& table) {
+  Flattener flattener(table);
+  if (trim(text).starts_with('[')) {
+    table.format = "JSON";
+    table.position_name = "record";
+    table.ends_mid_line = false;
+    if (flattener.parse(text, 0)) return {};
+    return fail(fmt::format("the JSON is invalid after record {}", flattener.rows()),
+                "mend it there, or export it again");
+  }
+  table.format = "JSON lines";
+  for (size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = take_line(text);
+    if (line.empty() || flattener.parse(line, number)) continue;
+    table.cut_off = text.empty() && table.ends_mid_line && flattener.rows() > 0;
+    if (table.cut_off) break;
+    return fail(fmt::format("line {} is not a whole JSON object", number),
+                "remove the line, or put each object on one line, as `jq -c .` does");
+  }
+  return {};
 }
 
 }  // namespace oomcast::curves

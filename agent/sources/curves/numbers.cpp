@@ -8,7 +8,6 @@
 #include <cmath>
 
 #include "agent/base/text.h"
-#include "agent/sources/curves/table.h"
 
 namespace oomcast::curves {
 namespace {
@@ -54,6 +53,7 @@ std::optional<MemoryUnit> memory_unit_or_bytes(std::string_view word) {
 }
 
 bool is_missing(std::string_view cell) {
+  if (leading_digits(cell.substr(0, 1)) > 0) return false;
   constexpr std::array<std::string_view, 14> kWords{"",     "-",    "nan",      "-nan",     "na",
                                                     "n/a",  "#n/a", "null",     "none",     "inf",
                                                     "+inf", "-inf", "infinity", "-infinity"};

@@ -2,12 +2,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <memory>
 #include <nlohmann/json.hpp>
 
 #include "agent/base/text.h"
 #include "agent/base/units.h"
-#include "agent/sources/curves/table.h"
+#include "agent/sources/curves/readers.h"
 
 namespace oomcast::curves {
 namespace {
@@ -43,20 +42,7 @@ Column column_of(const Json& series) {
   };
   const Json& samples = member(series, "values");
   return {.name = fmt::format("{}{{{}}}", metric, fmt::join(labels, ",")),
-          .metric = metric,
           .unit = std::any_of(samples.begin(), samples.end(), is_large) ? "bytes" : ""};
-}
-
-Result<Rows> read_rows(const Json& series) {
-  Rows rows;
-  for (const Json& sample : member(series, "values")) {
-    const size_t position = rows.rows.size() + 1;
-    if (!is_sample(sample))
-      return fail(fmt::format("sample {} is not a time and a value", position));
-    if (auto added = rows.add({position, text_of(sample[0]), text_of(sample[1])}); !added)
-      return tl::unexpected(added.error());
-  }
-  return rows;
 }
 
 }  // namespace
@@ -67,37 +53,45 @@ bool is_prometheus(std::string_view text) {
   return has("\"resultType\"") || has("\"errorType\"") || (has("\"metric\"") && has("\"values\""));
 }
 
-Result<Table> prometheus_table(std::string_view text) {
+Result<> read_prometheus(std::string_view text, Table& table) {
   if (text.size() > kLargest) {
     return fail("a Prometheus answer may be at most " + format_bytes(kLargest),
                 "query fewer series, or raise the step");
   }
-  const auto answer = std::make_shared<Json>();
+  Json answer;
   try {
-    *answer = Json::parse(text);
+    answer = Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     return fail("the Prometheus answer is invalid: " + quote(what.substr(what.find(' ') + 1)),
                 "run the query again");
   }
-  if (answer->contains("errorType")) {
-    return fail("Prometheus answered with the error " + quote(text_of(member(*answer, "error"))),
+  if (answer.contains("errorType")) {
+    return fail("Prometheus answered with the error " + quote(text_of(member(answer, "error"))),
                 "mend the query");
   }
-  const Json& all = answer->is_array() ? *answer : member(member(*answer, "data"), "result");
+  const Json& all = answer.is_array() ? answer : member(member(answer, "data"), "result");
   if (!all.is_array() || all.empty())
     return fail("the Prometheus answer holds no series", "check the query's labels and times");
   if (!member(all[0], "values").is_array())
     return fail("the Prometheus answer is of one instant", "query /api/v1/query_range");
 
-  Table table{.format = "Prometheus",
-              .columns = {{"time", "time"}},
-              .read = [answer, &all](size_t, size_t value) { return read_rows(all[value - 1]); },
-              .position_name = "sample",
-              .time_column = 0,
-              .all_memory = true};
-  for (const Json& series : all) table.columns.push_back(column_of(series));
-  return table;
+  table.format = "Prometheus";
+  table.position_name = "sample";
+  table.time_column = table.column("time");
+  for (const Json& series : all) {
+    table.columns.push_back(column_of(series));
+    size_t position = 0;
+    for (const Json& sample : member(series, "values")) {
+      if (++position; !is_sample(sample))
+        return fail(fmt::format("sample {} is not a time and a value", position));
+      table.put("time", text_of(sample[0]));
+      table.put(table.columns.size() - 1, text_of(sample[1]));
+      table.end_row(position);
+    }
+  }
+  if (all.size() == 1) table.memory_column = 1;
+  return {};
 }
 
 }  // namespace oomcast::curves

@@ -10,18 +10,25 @@
 #include "agent/base/text.h"
 #include "agent/base/units.h"
 #include "agent/sources/curves/numbers.h"
+#include "agent/sources/curves/table.h"
 
 namespace oomcast::curves {
 namespace {
 
-constexpr std::array<std::pair<TimeUnit, std::string_view>, 7> kUnits{{
-    {{"seconds", 1}, "s sec secs second seconds"},
-    {{"milliseconds", 1e-3}, "ms msec millis milliseconds"},
-    {{"microseconds", 1e-6}, "us usec micros microseconds"},
-    {{"nanoseconds", 1e-9}, "ns nsec nanos nanoseconds"},
-    {{"minutes", 60}, "m min mins minute minutes"},
-    {{"hours", 3600}, "h hr hrs hour hours"},
-    {{"days", 86400}, "d day days"},
+struct UnitWords {
+  std::string_view name;
+  double seconds;
+  std::string_view spellings;  // with a space on both sides of each
+};
+
+constexpr std::array<UnitWords, 7> kUnits{{
+    {"seconds", 1, " s sec secs second seconds "},
+    {"milliseconds", 1e-3, " ms msec millis milliseconds "},
+    {"microseconds", 1e-6, " us usec micros microseconds "},
+    {"nanoseconds", 1e-9, " ns nsec nanos nanoseconds "},
+    {"minutes", 60, " m min mins minute minutes "},
+    {"hours", 3600, " h hr hrs hour hours "},
+    {"days", 86400, " d day days "},
 }};
 
 struct Date {
@@ -33,8 +40,9 @@ struct Date {
 std::optional<Date> read_date(std::string_view cell) {
   if (cell.find_first_not_of("0123456789") != 4) return std::nullopt;
   const std::string text(cell);
-  for (const char* form : {"%Y-%m-%dT%T", "%Y-%m-%d %T", "%Y/%m/%d %T", "%Y-%m-%d_%H-%M-%S",
-                           "%Y-%m-%dT%R", "%Y-%m-%d %R", "%Y/%m/%d %R"}) {
+  for (const char* form :
+       {"%Y-%m-%dT%T", "%Y-%m-%d %T", "%Y/%m/%d %T", "%Y-%m-%d_%H-%M-%S", "%Y-%m-%d_%T",
+        "%Y-%m-%d,%T", "%Y.%m.%d %T", "%Y-%m-%dT%R", "%Y-%m-%d %R", "%Y/%m/%d %R"}) {
     std::tm fields{};
     const char* stop = strptime(text.c_str(), form, &fields);
     if (stop == nullptr) continue;
@@ -76,11 +84,12 @@ std::optional<double> read_duration(std::string_view cell, char decimal) {
 }
 
 // A spreadsheet stores a date as days since 1900, so rows differ by a small fraction.
-bool may_be_spreadsheet_dates(double first, std::span<const Row> rows, char decimal) {
+bool may_be_spreadsheet_dates(std::span<const std::string, 2> cells, char decimal) {
   constexpr double kYear2000 = 36526;
   constexpr double kYear2100 = 73051;
   constexpr double kLongestStep = 0.05;
-  const double second = rows.size() < 2 ? 0 : read_number(rows[1].time, decimal).value_or(0);
+  const double first = read_number(cells[0], decimal).value_or(0);
+  const double second = read_number(cells[1], decimal).value_or(0);
   return first >= kYear2000 && first < kYear2100 && second != first &&
          std::abs(second - first) < kLongestStep;
 }
@@ -88,20 +97,23 @@ bool may_be_spreadsheet_dates(double first, std::span<const Row> rows, char deci
 }  // namespace
 
 std::optional<TimeUnit> time_unit(std::string_view word) {
-  const std::string lower = lower_case(trim(word));
-  for (const auto& [unit, spellings] : kUnits) {
-    const auto words = split(spellings, ' ');
-    if (std::ranges::find(words, lower) != words.end()) return unit;
+  const std::string spaced = " " + lower_case(trim(word)) + " ";
+  for (const auto& [name, seconds, spellings] : kUnits) {
+    if (has_substring(spellings, spaced)) return TimeUnit{std::string(name), seconds};
   }
   return std::nullopt;
 }
 
-Result<Clock> Clock::of(std::span<const Row> rows, std::optional<TimeUnit> unit, char decimal) {
-  const std::string& cell = rows.front().time;
+bool is_instant(std::string_view cell) {
+  return read_date(cell) || parse_number<double>(cell) >= kEarliestUnixTime;
+}
+
+Result<Clock> Clock::of(std::string_view cell, std::span<const std::string, 2> first,
+                        const std::optional<TimeUnit>& unit, char decimal) {
   Clock clock;
   clock.decimal_ = decimal;
-  const auto first = read_number(cell, decimal);
-  if (!first) {
+  const auto number = read_number(cell, decimal);
+  if (!number) {
     const auto date = read_date(cell);
     if (!date && !read_duration(cell, decimal)) {
       return fail(quote(cell) + " is not a time",
@@ -111,15 +123,16 @@ Result<Clock> Clock::of(std::span<const Row> rows, std::optional<TimeUnit> unit,
     clock.kind_ = !date ? Kind::duration : date->zoned ? Kind::zoned_date : Kind::local_date;
     return clock;
   }
-  if (!unit && may_be_spreadsheet_dates(*first, rows, decimal)) {
+  if (!unit && may_be_spreadsheet_dates(first, decimal)) {
     return fail(quote(cell) + " may be seconds or a spreadsheet's date",
                 "give --time-unit s, or --time-unit d for a date");
   }
   clock.unit_ = unit.value_or(clock.unit_);
-  if (*first * clock.unit_.seconds < kEarliestUnixTime) return clock;
+  if (*number * clock.unit_.seconds < kEarliestUnixTime) return clock;
   clock.kind_ = Kind::unix_time;
-  for (const auto& [candidate, spellings] : std::span(kUnits).first(4)) {
-    if (*first * clock.unit_.seconds >= kLatestUnixTime) clock.unit_ = candidate;
+  for (const auto& [name, seconds, spellings] : std::span(kUnits).first(4)) {
+    if (*number * clock.unit_.seconds >= kLatestUnixTime)
+      clock.unit_ = {std::string(name), seconds};
   }
   return clock;
 }
@@ -145,7 +158,7 @@ Result<double> Clock::read(std::string_view cell) const {
 
 std::string Clock::description() const {
   if (kind_ == Kind::unix_time) return fmt::format("Unix {}", unit_.name);
-  if (kind_ == Kind::elapsed) return std::string(unit_.name);
+  if (kind_ == Kind::elapsed) return unit_.name;
   if (kind_ == Kind::duration) return "hours, minutes and seconds";
   return kind_ == Kind::zoned_date ? "ISO 8601" : "ISO 8601 without a zone";
 }

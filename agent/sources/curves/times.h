@@ -3,9 +3,10 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
-#include "agent/sources/curves/table.h"
+#include "agent/base/error.h"
 
 namespace oomcast::curves {
 
@@ -14,19 +15,24 @@ inline constexpr double kEarliestUnixTime = 3e8;
 inline constexpr double kLatestUnixTime = 8e9;
 
 struct TimeUnit {
-  std::string_view name;
+  std::string name;
   double seconds = 1;
 };
 
 // "s", "ms", "minutes", "h".
 std::optional<TimeUnit> time_unit(std::string_view word);
 
+// Whether the cell is a date, or a number as large as Unix time.
+bool is_instant(std::string_view cell);
+
 class Clock {
  public:
   enum class Kind : uint8_t { elapsed, duration, unix_time, zoned_date, local_date };
 
-  // Decides from the first rows what the column holds. `unit` is that of a flag or of its name.
-  static Result<Clock> of(std::span<const Row> rows, std::optional<TimeUnit> unit, char decimal);
+  // Decides from `cell` what the column holds. `first` are the column's first two cells, and
+  // `unit` is that of a flag or of its name.
+  static Result<Clock> of(std::string_view cell, std::span<const std::string, 2> first,
+                          const std::optional<TimeUnit>& unit, char decimal);
 
   // Seconds: since 1970 if is_absolute(). A date without a zone is taken as UTC.
   [[nodiscard]] Result<double> read(std::string_view cell) const;
