@@ -54,6 +54,11 @@ check_fuzz() {
     tests/data/formats/v1/recording.oomcast; do
     { printf '%b' "\\x$(printf %02x "$parser")" && cat "$file"; } >"$corpus/seed-$((parser++))"
   done
+  for file in tests/data/curves/{*.wandb,events.*,*.csv,*.log}; do
+    { printf '\x0e' && cat "$file"; } >"$corpus/seed-${file##*/}"
+  done
+  # The records of the binary logs, without their frames.
+  /usr/bin/python3 -B tests/data/curves/fuzz_seeds.py "$corpus"
   build-fuzz/tests/fuzz "$corpus" -artifact_prefix=build-fuzz/ -max_len=8192 -verbosity=0 \
     -print_final_stats=1 "-max_total_time=${FUZZ_SECONDS:-120}"
 

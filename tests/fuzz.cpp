@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <sstream>
 
 #include "agent/analysis/analyzer.h"
 #include "agent/analysis/track/placement.h"
@@ -18,6 +19,7 @@
 #include "agent/storage/history_payload.h"
 #include "agent/storage/layout.h"
 #include "agent/storage/recording.h"
+#include "tests/unit/binary_logs.h"
 
 namespace oomcast {
 namespace {
@@ -34,9 +36,17 @@ void read_recording(std::string_view bytes) {
     std::ignore = decoder.snapshot();
 }
 
+// Checksums keep most inputs from the decoders of binary logs, so two entries below frame them.
+void read_log(const std::string& bytes) {
+  std::istringstream log(bytes);
+  const curves::Limit limit = bytes.size() % 3 == 0 ? curves::Limit{95, true} : curves::Limit{1e9};
+  std::ignore = curves::parse_curve(log, "rss_mib",
+                                    {.limit = limit, .series = bytes.size() % 2 == 0 ? "" : "sum"});
+}
+
 void parse(uint8_t which, std::string_view text) {
   ProcessFacts facts;
-  const std::array<std::function<void()>, 18> parsers{
+  const std::array<std::function<void()>, 20> parsers{
       [&] { parse_stat(text); },
       [&] { parse_status(text); },
       [&] { parse_shared_anon(text, 4096); },
@@ -51,13 +61,15 @@ void parse(uint8_t which, std::string_view text) {
       [&] { static_cast<void>(decode<Snapshot>(text)); },
       [&] { static_cast<void>(decode_history(text)); },
       [&] { read_recording(text); },
-      [&] { static_cast<void>(curves::parse_curve(text, "rss_mib", {.limit = {{1e9}}})); },
+      [&] { read_log(std::string(text)); },
       [&] { parse_shared_mappings(text); },
       [&] { parse_tmpfs_mounts(text); },
       [&] {
         parse_kubelet(text, text), parse_earlyoom(text), parse_slurm(text),
             parse_ray(Environment(text));
-      }};
+      },
+      [&] { read_log(curves::wandb_file(split(text, '\xff'))); },
+      [&] { read_log(curves::event_file(split(text, '\xff'))); }};
   parsers.at(which % parsers.size())();
 }
 

@@ -1,7 +1,8 @@
-"""`oomcast forecast` on logged curves. tests/unit/curves_test.cpp covers each format."""
+"""`oomcast forecast` on logged curves. tests/unit/curve*_test.cpp cover each format."""
 
 import json
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from harness import MIB, OOMCAST, ROOT, oomcast
 
 FIELDS = ["seconds", "outlook", "alarm", "seconds_to_kill", "earliest_seconds", "latest_seconds"]
+SAMPLES = ROOT / "tests" / "data" / "curves"
 KILL_AT = 7200  # when `leak` reaches 8 GiB
 
 
@@ -61,9 +63,19 @@ def test_a_leak_is_told_with_its_time_left_and_its_alarm(logged):
     assert answer["peak_bytes"] == leak(6600)[-1][1]
     assert answer["limit_reached_at_seconds"] is None
     text = forecast(file)
-    assert text.startswith("Memory was heading for the limit of 8.0 GiB.\n")
+    assert text.startswith(
+        "Memory was heading for the limit of 8.0 GiB, about 10 min away after a run of 110 min.\n"
+    )
     for part in (" min left (", "before the end of the log", "The peak was 7.4 GiB", "'bytes' in"):
         assert part in text
+
+
+def test_a_limit_that_is_further_off_than_the_run_was_long_is_told_as_such(logged):
+    answer = json.loads(forecast(logged(leak(3600)), "--json", limit="15392M"))
+    assert (answer["outlook"], answer["run_seconds"], answer["finished"]) == ("kill", 3600, None)
+    assert answer["text"].startswith(
+        "Memory was growing, but the limit of 15 GiB was about 3.0 h away after a run of 60 min."
+    )
 
 
 def test_a_curve_that_reached_the_limit_gets_no_all_clear_from_its_last_rows(logged):
@@ -110,6 +122,56 @@ def test_a_pipe_gives_the_same_answer_and_names_stay_text(logged):
         assert subprocess.check_output(command, input=file.read_text(), text=True) == text
 
 
+def test_a_folder_gives_its_latest_run_that_has_a_curve_and_names_the_others(tmp_path):
+    def add_run(name, content):
+        folder = tmp_path / "wandb" / name
+        (folder / "files").mkdir(parents=True)
+        (folder / "run-x.wandb").write_bytes(content)
+        shutil.copy(SAMPLES / "train.log", folder / "files" / "output.log")
+        return folder
+
+    new, old = SAMPLES / "wandb-0.25.1.wandb", SAMPLES / "wandb-0.16.6.wandb"
+    latest = add_run("offline-run-20260302_100000-b", new.read_bytes())
+    earlier = add_run("run-20260301_100000-a", old.read_bytes())
+    add_run("run-20260303_100000-\x1b[2J", new.read_bytes()[:7])
+    (tmp_path / "wandb" / "latest-run").symlink_to(latest)
+    for folder, file in ((tmp_path, new), (tmp_path / "wandb", new), (latest, new), (earlier, old)):
+        assert each(folder) == each(file)
+    text = forecast(tmp_path / "wandb")
+    assert "The file is 'offline-run-20260302_100000-b/run-x.wandb'." in text
+    assert "No curve is in the later 'run-20260303_100000-\\x1b[2J/run-x.wandb'." in text
+    assert "name its file: 'run-20260301_100000-a/run-x.wandb'." in text
+    assert json.loads(forecast(latest, "--json"))["finished"] is True
+    assert "The file is 'output.log'." in forecast(latest / "files")
+    page = oomcast("report", tmp_path / "wandb", "--limit", "8G", "--output", "-").stdout
+    assert "system.proc.memory.rssMB" in page and "offline-run-20260302_100000-b" in page
+
+
+def test_a_folder_whose_log_leaves_a_choice_asks_for_it(tmp_path):
+    (tmp_path / "version_0").mkdir()
+    result = oomcast("forecast", tmp_path, "--limit", "8G")
+    assert result.returncode == 1 and "holds no .wandb file" in result.stderr
+    events = shutil.copy(next(SAMPLES.glob("events.*")), tmp_path / "version_0")
+    result = oomcast("forecast", tmp_path, "--limit", "8G")
+    assert result.returncode == 1 and f"{events}: 3 columns may hold" in result.stderr
+    assert "Read 3 rows (TensorBoard)" in forecast(tmp_path, "--column", "simple")
+
+
+def test_a_binary_log_can_come_through_a_pipe():
+    file = SAMPLES / "wandb-0.25.1.wandb"
+    command = [OOMCAST, "forecast", "-", "--limit", "8G"]
+    assert subprocess.check_output(command, input=file.read_bytes()).decode() == forecast(file)
+
+
+def test_steps_are_read_with_their_length_and_ranks_with_a_choice(logged):
+    file = logged([(t // 30, used) for t, used in leak(6600)], "step,bytes")
+    flags = ("--time-column", "step", "--time-unit", "30s", "--each")
+    assert forecast(file, *flags) == forecast(logged(leak(6600)), "--each")
+    halves = [(t, f"{rank},{used // 2}") for t, used in leak(6600) for rank in (0, 1)]
+    file = logged(halves, "seconds,rank,bytes")
+    assert forecast(file, "--series", "sum", "--each") == forecast(logged(leak(6600)), "--each")
+
+
 def test_a_file_that_is_no_curve_is_refused_with_what_to_do(logged, tmp_path):
     binary, huge, long = (tmp_path / name for name in ("run.wandb", "huge.csv", "long.dat"))
     binary.write_bytes(b":W&B\xe1\xbe\x00")
@@ -118,7 +180,7 @@ def test_a_file_that_is_no_curve_is_refused_with_what_to_do(logged, tmp_path):
     long.write_text("{}\n" * 5_000_002)
     recording = ROOT / "tests" / "data" / "recordings" / "01-cow-seed-101.oomcast"
     for file, cause in [
-        (binary, "export the run's memory chart as CSV"),
+        (binary, "logged no figure"),
         (huge, "larger than 1.0 GiB"),
         (long, "more than 5 million rows"),
         (recording, "oomcast replay"),

@@ -1,57 +1,11 @@
-// The readers of logged curves. Most samples spell one curve: 1000, 1500.5 and 2000 MiB, 30 s
-// apart.
-#include <doctest/doctest.h>
-#include <fmt/core.h>
-
-#include <algorithm>
+// The readers of tables and JSON, and the rules for columns, units and series.
 #include <array>
 #include <random>
 
-#include "agent/base/units.h"
-#include "agent/sources/curves/curve.h"
+#include "curve_checks.h"
 
 namespace oomcast::curves {
 namespace {
-
-using Points = std::vector<std::pair<double, double>>;  // seconds and MiB
-
-const Points kCurve{{0, 1000}, {30, 1500.5}, {60, 2000}};
-constexpr Limit kLimit{4096 * kMiB};
-
-Result<LoggedCurve> parse(std::string_view text, Options options, std::string_view name = "log") {
-  options.limit = options.limit.value_or(kLimit);
-  return parse_curve(text, name, options);
-}
-
-LoggedCurve curve_of(std::string_view text, const Options& options = {},
-                     std::string_view name = "log") {
-  auto curve = parse(text, options, name);
-  INFO(std::string(text), "\n", curve ? "" : curve.error().line());
-  REQUIRE(curve);
-  return std::move(*curve);
-}
-
-Points points_of(std::string_view text, const Options& options = {},
-                 std::string_view name = "log") {
-  Points points;
-  for (const auto& [seconds, bytes] : curve_of(text, options, name).points)
-    points.emplace_back(seconds, bytes / kMiB);
-  return points;
-}
-
-void check_refused(std::string_view text, const std::vector<std::string>& parts,
-                   const Options& options = {}) {
-  const auto curve = parse(text, options);
-  INFO(std::string(text));
-  REQUIRE_FALSE(curve);
-  for (const std::string& part : parts)
-    CHECK_MESSAGE(curve.error().line().find(part) != std::string::npos, curve.error().line());
-}
-
-bool has_note(const LoggedCurve& curve, std::string_view part) {
-  return std::ranges::any_of(curve.origin.notes,
-                             [&](auto& note) { return note.find(part) != std::string::npos; });
-}
 
 TEST_CASE("a table gives the same curve however it is laid out") {
   for (const std::string text : {
@@ -211,7 +165,6 @@ TEST_CASE("a Prometheus answer gives one series, picked by a label") {
 TEST_CASE("what is ambiguous or wrong is named with its line and a fix") {
   check_refused("", {"empty"});
   check_refused("seconds,bytes\n", {"no row"});
-  check_refused("```json\n{}\n```\n", {"'```json'", "remove it"});
   check_refused("time,rss\n0,1000\n", {"unit of column 'rss'", "line 2", "--unit"});
   check_refused("time,rss_mib,pss_mib\n0,1,2\n", {"'rss_mib', 'pss_mib'", "--column"});
   check_refused("time,gpu_mem_mib\n0,1\n", {"'gpu_mem_mib'", "--column"});
@@ -229,6 +182,99 @@ TEST_CASE("what is ambiguous or wrong is named with its line and a fix") {
   CHECK(points_of(either, {.decimal = ','}) == Points{{0, 1500}});
 }
 
+TEST_CASE("labels and pods' names say nothing of a column's unit or kind") {
+  const auto exported = [](std::string_view name) {
+    return fmt::format(
+        "\"Time\",{}\n2025-01-31 23:59:30,1048576000\n"
+        "2025-02-01 00:00:00,1573388288\n2025-02-01 00:00:30,2097152000\n",
+        name);
+  };
+  for (const char* name : {
+           R"("container_memory_working_set_bytes{pod=""train-5d8kb""}")",
+           R"("container_memory_rss_bytes{node=""gpu-1"", pod=""cache - 8gb""}")",
+           R"("{__name__=""container_memory_working_set_bytes"", node=""gpu-1""}")",
+           R"x("sum(container_memory_working_set_bytes{node=""gpu-1""}) by (pod)")x",
+           R"(container_memory_working_set_bytes{node="gpu-1",pod="train-5d8kb"})",
+           "rss_bytes node=gpu-1 pod=train-mb",
+       }) {
+    CHECK_MESSAGE(points_of(exported(name)) == kCurve, name);
+  }
+  for (const char* name : {R"("{node=""gpu-1"", pod=""train-5d8kb""}")", "train-5d8kb",
+                           "train-xzqmb", "train-8gb", R"("container_memory_rss{pod=""a-kb""}")",
+                           R"("process_resident_memory_bytes{pod=""a""} / 1024")"}) {
+    check_refused(exported(name), {"is unknown", "--unit"});
+    CHECK_MESSAGE(points_of(exported(name), {.unit = memory_unit("bytes")}) == kCurve, name);
+  }
+}
+
+TEST_CASE("ranks that log in turn are not one curve") {
+  for (const std::string text : {
+           "time,rank,rss_mib\n0,0,1000\n0,1,10\n30,0,1500.5\n30,1,20\n60,0,2000\n60,1,30\n",
+           "time,rank,rss_mib\n0,0,1000\n30,0,1500.5\n60,0,2000\n0,1,10\n30,1,20\n60,1,30\n",
+           R"([{"t":0,"rank":0,"rss_mib":1000},{"t":0,"rank":1,"rss_mib":10},
+               {"t":30,"rank":1,"rss_mib":20},{"t":30,"rank":0,"rss_mib":1500.5},
+               {"t":60,"rank":0,"rss_mib":2000},{"t":60,"rank":1,"rss_mib":30}])",
+       }) {
+    check_refused(text, {"2 series", "'rank=0', 'rank=1'", "--series sum"});
+    CHECK(points_of(text, {.series = "rank=0"}) == kCurve);
+    CHECK(points_of(text, {.series = "1"}) == Points{{0, 10}, {30, 20}, {60, 30}});
+    CHECK(points_of(text, {.series = "sum"}) == Points{{0, 1010}, {30, 1520.5}, {60, 2030}});
+    CHECK(points_of(text, {.series = "all"}).size() == 6);
+    check_refused(text, {"no row has the label 'rank=2'"}, {.series = "rank=2"});
+  }
+  const std::string nodes =
+      "t,host,pid,rss_mib\n0,a,1,5\n1,a,2,7\n2,b,1,90\n10,a,1,6\n11,a,2,8\n12,b,1,90\n";
+  CHECK(points_of(nodes, {.series = "host=a,sum"}) == Points{{1, 12}, {10, 13}, {11, 14}});
+  CHECK(points_of("t,pid,rss_mib\n0,7,1000\n30,7,1500.5\n60,8,2000\n") == kCurve);
+}
+
+TEST_CASE("a process that has ended leaves the sum") {
+  std::string text = "t,pid,rss_mib\n0,2,50\n10,2,50\n";
+  for (int t = 0; t <= 100; t += 10) text += fmt::format("{},1,100\n", t);
+  const Points sums = points_of(text, {.series = "sum"});
+  CHECK(sums.front() == std::pair(0.0, 150.0));
+  CHECK(sums.back() == std::pair(100.0, 100.0));
+}
+
+TEST_CASE("ranks without a label are noted by their levels, and a noisy leak is not") {
+  std::mt19937 random(3);
+  for (const int ranks : {1, 2, 4}) {
+    std::string text = "time,rss_mib\n";
+    for (int t = 0; t < 200; ++t)
+      text += fmt::format("{},{}\n", t, 1000 + t % ranks * 400 + t + random() % 40);
+    CHECK(has_note(curve_of(text), "levels in turn") == (ranks > 1));
+    CHECK(has_note(curve_of(text), fmt::format("take {} levels", ranks)) == (ranks > 1));
+  }
+}
+
+TEST_CASE("steps are a time only with the length of a step") {
+  for (const std::string name : {"step", "_step", "global_step", "time_step", "epoch", "samples"}) {
+    const std::string text = name + ",rss_mib\n0,1000\n12,1500.5\n24,2000\n";
+    check_refused(text, {"no column is known to hold the time"});
+    check_refused(text, {"'" + name + "' is not known to hold a time", "--time-unit 2.5s"},
+                  {.time_column = name});
+    CHECK(points_of(text, {.time_column = name, .time_unit = TimeUnit{"steps", 2.5}}) == kCurve);
+  }
+  check_refused("step_time,rss_mib\n0.5,1000\n0.6,1001\n", {"hold the time"});
+  CHECK(points_of("epoch_time,rss_mib\n1738367970,1000\n1738368000,1500.5\n1738368030,2000\n") ==
+        kCurve);
+}
+
+TEST_CASE("an export of W&B's percentage is not scaled to the host where it may be of a cgroup") {
+  const Options pod{.limit = Limit{4000 * kMiB}, .total = int64_t{512} << 30};
+  const std::string alone = "_runtime,system.memory_percent\n0,25\n30,37.5125\n60,50\n";
+  check_refused(alone, {"W&B 0.27", "--total", "--unit percent"}, pod);
+  CHECK(points_of(alone, {.limit = pod.limit, .total = int64_t{4000} << 20}) == kCurve);
+  CHECK(points_of(alone, {.limit = pod.limit, .total = pod.total, .unit = memory_unit("%")})
+            .back()
+            .second == 256 * 1024);
+  const std::string with_rss =
+      "_runtime,system.memory_percent,system.proc.memory.rssMB,system.proc.memory.percent\n"
+      "0,25,400,10\n30,37.5125,400,10\n60,50,800,20\n";
+  CHECK(points_of(with_rss, pod) == kCurve);
+  CHECK(has_note(curve_of(with_rss, pod), "--total was not used"));
+}
+
 TEST_CASE("a repeated time keeps its row, and is noted if the value differs") {
   CHECK_FALSE(has_note(curve_of("time,rss_mib\n0,900\n0,900\n"), "repeats"));
   const LoggedCurve mixed = curve_of("time,rss_mib\n0,900\n0,950\n");
@@ -242,6 +288,7 @@ TEST_CASE("a damaged file gives an error, or a curve in time order") {
   for (const std::string whole :
        {"time,rss_mib\n0,\"1,000\"\n30,1500.5\n", "MEM 1.0 1738367970.0\nCHLD 0 2.0 1738367970.1\n",
         "{\"time\": \"2025-01-31T10:00:00.5Z\", \"a\": {\"rss_mib\": 1}, \"b\": [NaN]}\n",
+        "[rank0] 2025-01-31 10:00:00,5 - RAM: 1.5/16 GB | time 2m 3s\n",
         R"([{"metric": {"a": "b"}, "values": [[1738367970, "2000000"]]}])"}) {
     for (int round = 0; round < 300; ++round) {
       std::string text = whole + (whole.ends_with('\n') ? whole : "");

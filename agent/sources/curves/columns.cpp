@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 13> kKnownTimes{"seconds",
                                                        "relative time (process)",
                                                        "time_total_s",
                                                        "datetime",
-                                                       "time of day",
+                                                       kTimeOfDay,
                                                        "elapsed",
                                                        "time",
                                                        "date"};
@@ -116,10 +116,12 @@ bool is_time_column(const Column& column) {
          !is_memory_name(metric) && (!names_counter(metric) || is_instant(column.first[0]));
 }
 
-Result<size_t> pick_time_column(const Table& table, std::string_view wanted) {
+Result<size_t> pick_time_column(const Table& table, std::string_view wanted,
+                                const Indices& left_out) {
   if (table.time_column && wanted.empty()) return *table.time_column;
-  const auto is_time = [](size_t, auto& column) {
-    return !is_wandb_bound(column) && !column.is_passed_over && is_time_column(column);
+  const auto is_time = [&](size_t i, auto& column) {
+    return !is_wandb_bound(column) && !column.is_passed_over && is_time_column(column) &&
+           std::ranges::count(left_out, i) == 0;
   };
   Result<Indices> found = wanted.empty() ? where(table, is_time) : named(table, wanted);
   if (!found) return tl::unexpected(found.error());

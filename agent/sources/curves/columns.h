@@ -14,7 +14,8 @@ using Indices = std::vector<size_t>;
 inline constexpr int kNoCurve = ENODATA;
 
 // `wanted` is the flag's value, or empty.
-Result<size_t> pick_time_column(const Table& table, std::string_view wanted);
+Result<size_t> pick_time_column(const Table& table, std::string_view wanted,
+                                const Indices& left_out = {});
 Result<size_t> pick_memory_column(const Table& table, std::string_view wanted, size_t time_column,
                                   bool prefer_percent);
 

@@ -225,6 +225,11 @@ class Converter {
       }
       if (!step_back) step_back = series.first_step_back;
     }
+    if (step_back && survey_.is_mixed && !survey_.time_column && !clock_.is_absolute() &&
+        time_.name != kTimeOfDay) {
+      return fail_at(*step_back, {quote(time_.name) + " goes back, so it may be a step's length",
+                                  "keep one run, or give another --time-column"});
+    }
     if (step_back && options_.in_file_order) {
       return fail_at(*step_back, {"the time goes back, and --each answers in the file's order",
                                   "sort the rows by time, or leave out --each"});
@@ -256,7 +261,8 @@ class Converter {
         ++conflicts;
       peak = std::max(peak, points[i].bytes);
     }
-    if (const size_t levels = levels_in_turn(points); levels > 1) {
+    // The well-known tools keep each process apart.
+    if (const size_t levels = known_metric(value_.name) ? 1 : levels_in_turn(points); levels > 1) {
       note(
           "The rows take {} levels in turn. If they are of several ranks, this answer is for none "
           "of them: keep the rows of one, or add a column 'rank'.",
@@ -303,12 +309,21 @@ class Converter {
 
 Result<LoggedCurve> convert(const Table& survey, const Reader& read, const Options& options,
                             Limit limit) {
-  const auto time = pick_time_column(survey, options.time_column);
-  if (!time) return tl::unexpected(time.error());
-  const auto value = pick_memory_column(survey, options.column, *time,
-                                        limit.is_percent || options.total.has_value());
-  if (!value) return tl::unexpected(value.error());
-  return Converter(survey, options, limit, *time, *value).convert(read);
+  // In a text log, other lines than those with the memory can have a time of a better kind.
+  constexpr size_t kMostTimes = 3;
+  const bool can_retry = survey.is_mixed && !survey.time_column && options.time_column.empty();
+  Result<LoggedCurve> curve;
+  for (Indices tried; tried.size() < kMostTimes;) {
+    const auto time = pick_time_column(survey, options.time_column, tried);
+    if (!time) return tried.empty() ? tl::unexpected(time.error()) : curve;
+    const auto value = pick_memory_column(survey, options.column, *time,
+                                          limit.is_percent || options.total.has_value());
+    if (!value) return tl::unexpected(value.error());
+    curve = Converter(survey, options, limit, *time, *value).convert(read);
+    if (curve || curve.error().code != kNoCurve || !can_retry) break;
+    tried.push_back(*time);
+  }
+  return curve;
 }
 
 }  // namespace oomcast::curves

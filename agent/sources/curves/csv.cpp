@@ -7,7 +7,7 @@
 #include <cctype>
 
 #include "agent/base/text.h"
-#include "agent/sources/curves/columns.h"
+
 #include "agent/sources/curves/numbers.h"
 #include "agent/sources/curves/readers.h"
 #include "agent/sources/curves/times.h"
@@ -213,13 +213,7 @@ bool is_mlflow(const Layout& layout) {
 
 Result<> read_csv(std::string_view text, std::string_view file_name, Table& table) {
   const auto layout = find_layout(text);
-  if (!layout) {
-    return tl::unexpected(
-        Error{"no row holds both a time and a number",
-              "give a table such as CSV with the header seconds,bytes, or another format that "
-              "`oomcast forecast --help` lists",
-              kNoCurve});
-  }
+  if (!layout) return fail("no row has two figures");
   table.format = "CSV";
   if (layout->separator == ';') table.usual_decimal.reset();
   if (layout->header) {

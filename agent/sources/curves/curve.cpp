@@ -9,6 +9,7 @@
 #include "agent/base/units.h"
 #include "agent/sources/curves/columns.h"
 #include "agent/sources/curves/convert.h"
+#include "agent/sources/curves/names.h"
 #include "agent/sources/curves/readers.h"
 
 namespace oomcast::curves {
@@ -23,15 +24,32 @@ Result<> read_structured(std::string_view text, std::string_view file_name, Tabl
   return is_prometheus(text) ? read_prometheus(text, table) : read_json(text, table);
 }
 
-// Text is a table or JSON if that reading finds a memory column. Otherwise it is a text log.
+// The commas of a text log can pass for separators, so a table is known by its columns.
+bool has_named_columns(const Table& table) {
+  const auto is_memory = [](const Column& column) {
+    return column.count > 0 && is_memory_name(metric_of(column.name));
+  };
+  return table.memory_column ||
+         (pick_time_column(table, "") && std::ranges::any_of(table.columns, is_memory));
+}
+
+bool has_column_of_numbers(const Table& table, size_t lines) {
+  return std::ranges::any_of(table.columns, [&](const Column& column) {
+    const std::string_view number = split_suffix(column.first[0]).first;
+    return 2 * column.count >= lines && (read_number(number, '.') || read_number(number, ','));
+  });
+}
+
+// What is neither a table nor JSON is a text log.
 Result<LoggedCurve> parse_text(std::string_view text, std::string_view file_name,
                                const Options& options, Limit limit) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   text = text.substr(0, text.find_last_not_of('\0') + 1);  // a crash can leave NUL bytes
   if (trim(text).empty()) return tl::unexpected(Error{"it is empty", "", kNoCurve});
   // Counting the lines refuses a long file at once. In a JSON array they are not rows.
-  if (static_cast<size_t>(std::ranges::count(trim(text), '\n')) > kMostRows &&
-      !(trim(text).starts_with('[') && trim(text).ends_with(']')) && !is_prometheus(text)) {
+  const auto lines = static_cast<size_t>(std::ranges::count(trim(text), '\n'));
+  if (lines > kMostRows && !(trim(text).starts_with('[') && trim(text).ends_with(']')) &&
+      !is_prometheus(text)) {
     return fail(fmt::format("it has more than {} million rows", kMostRows / 1'000'000),
                 "keep every tenth row, or the last part of the log");
   }
@@ -41,14 +59,8 @@ Result<LoggedCurve> parse_text(std::string_view text, std::string_view file_name
     return read_structured(text, file_name, table);
   };
   Table table;
-  const Result<> read = as_table(table);
-  auto curve = read.and_then([&] { return convert(table, as_table, options, limit); });
-  const auto has_figures = [&](size_t i) { return table.columns[i].count > 0; };
-  const bool is_table =
-      table.memory_column ||
-      (read ? curve || curve.error().code != kNoCurve
-            : std::ranges::any_of(memory_columns(table, table.columns.size()), has_figures));
-  if (is_table) return curve;
+  auto curve = as_table(table).and_then([&] { return convert(table, as_table, options, limit); });
+  if (curve || has_named_columns(table)) return curve;
 
   const Reader as_log = [&](Table& rows) -> Result<> {
     rows.ends_mid_line = ends_mid_line;
@@ -57,15 +69,15 @@ Result<LoggedCurve> parse_text(std::string_view text, std::string_view file_name
   };
   Table log;
   auto from_log = as_log(log).and_then([&] { return convert(log, as_log, options, limit); });
-  // Where neither finds a curve, the error is that of the reading that found more times.
-  const auto times_in = [](const Table& any) {
-    const auto time = pick_time_column(any, "");
-    return time ? any.columns[*time].count : 0;
-  };
-  if (from_log || from_log.error().code != kNoCurve || (!read && times_in(log) > times_in(table)))
-    return from_log;
-  if (!read && table.format == "CSV") curve.error().code = kNoCurve;
-  return curve;
+  if (from_log || from_log.error().code != kNoCurve) return from_log;
+  if (table.format == "CSV" ? has_column_of_numbers(table, lines) : !table.format.empty())
+    return curve;
+  if (!options.column.empty() || !memory_columns(log, log.columns.size()).empty()) return from_log;
+  return tl::unexpected(
+      Error{"no row holds both a time and a figure for memory",
+            "give a log with lines like '2026-03-01 10:00:30 RAM: 3.2 GB', a table with the header "
+            "seconds,bytes, or another format that `oomcast forecast --help` lists",
+            kNoCurve});
 }
 
 }  // namespace

@@ -117,10 +117,10 @@ Result<LoggedCurve> read_log_folder(const fs::path& folder, const Options& optio
         (other < log ? later : earlier).push_back(name_of(*other));
     }
     std::string note = fmt::format("The file is {}.", quote(name_of(*log).string()));
-    if (!later.empty()) note += fmt::format(" No curve is in the later {}.", quote_list(later, 3));
+    if (!later.empty()) note += fmt::format(" No curve is in the later {}.", quote_list(later, 1));
     if (!earlier.empty()) {
       note += fmt::format(" For an earlier run or another rank, name its file: {}.",
-                          quote_list(earlier, 3));
+                          quote_list(earlier, 1));
     }
     curve->origin.notes.insert(curve->origin.notes.begin(), note);
     return curve;

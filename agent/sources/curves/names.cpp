@@ -28,10 +28,19 @@ constexpr std::array<KnownMetric, 9> kKnownMetrics{{
      "container_memory_working_set_bytes is closer to what counts."},
 }};
 
+// This runs for each word of a text log, so it allocates nothing.
+template <typename Test>
+bool any_listed(std::string_view list, const Test& test) {
+  for (size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+    for (end = start; end < list.size() && list[end] != ' ';) ++end;
+    if (test(list.substr(start, end - start))) return true;
+  }
+  return false;
+}
+
 bool has_part(std::string_view name, std::string_view list) {
   const std::string lower = lower_case(name);
-  return std::ranges::any_of(split(list, ' '),
-                             [&](auto part) { return has_substring(lower, part); });
+  return any_listed(list, [&](std::string_view part) { return has_substring(lower, part); });
 }
 
 // The runs of the characters that `is_part` accepts.
@@ -65,9 +74,13 @@ std::vector<std::string> words_of(std::string_view name) {
 }
 
 bool has_word(std::string_view name, std::string_view list) {
-  const auto words = words_of(name);
-  const auto listed = split(list, ' ');
-  return std::ranges::find_first_of(words, listed) != words.end();
+  std::string spaced = lower_case(name);
+  std::ranges::replace_if(
+      spaced, [](char c) { return c < 'a' || c > 'z'; }, ' ');
+  return any_listed(spaced, [&](std::string_view word) {
+    return !word.empty() &&
+           any_listed(list, [&](std::string_view listed) { return listed == word; });
+  });
 }
 
 std::string metric_of(std::string_view name) {
@@ -131,14 +144,12 @@ bool names_host(std::string_view metric) {
 }
 
 bool names_process(std::string_view metric) {
-  constexpr size_t kLongest = 20;
-  if (metric.size() > kLongest) return false;
-  std::vector<std::string> words = words_of(metric);
-  std::erase_if(words, [](auto& word) { return has_word(word, "id name local global world"); });
   // torchrun's --tee puts "[default0]" before the lines of rank 0.
-  return words.size() == 1 &&
-         has_word(words[0],
-                  "rank pid process worker task default host hostname node pod container instance");
+  if (!has_word(metric,
+                "rank pid process worker task default host hostname node pod container instance"))
+    return false;
+  const auto is_telling = [](auto& word) { return !has_word(word, "id name local global world"); };
+  return std::ranges::count_if(words_of(metric), is_telling) == 1;
 }
 
 bool names_counter(std::string_view metric) {

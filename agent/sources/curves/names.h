@@ -7,6 +7,9 @@
 
 namespace oomcast::curves {
 
+// The column of a text log whose lines have a clock time and no year.
+inline constexpr std::string_view kTimeOfDay = "time of day";
+
 // The runs of letters in a name, in lower case. "%" is a word too.
 std::vector<std::string> words_of(std::string_view name);
 

@@ -54,6 +54,7 @@ bool is_prometheus(std::string_view text) {
 }
 
 Result<> read_prometheus(std::string_view text, Table& table) {
+  table.format = "Prometheus";
   if (text.size() > kLargest) {
     return fail("a Prometheus answer may be at most " + format_bytes(kLargest),
                 "query fewer series, or raise the step");
@@ -76,7 +77,6 @@ Result<> read_prometheus(std::string_view text, Table& table) {
   if (!member(all[0], "values").is_array())
     return fail("the Prometheus answer is of one instant", "query /api/v1/query_range");
 
-  table.format = "Prometheus";
   table.position_name = "sample";
   table.time_column = table.column("time");
   for (const Json& series : all) {

@@ -11,8 +11,6 @@
 namespace oomcast::curves {
 namespace {
 
-constexpr std::string_view kTimeOfDay = "time of day";
-
 bool is_digit(char c) {
   return c >= '0' && c <= '9';
 }
@@ -45,6 +43,16 @@ std::string_view next_word(std::string_view text) {
   return text.substr(0, end);
 }
 
+std::string without_colours(std::string_view line) {
+  std::string plain;
+  for (size_t at = 0; (at = line.find("\x1b[")) != std::string_view::npos;) {
+    plain += line.substr(0, at);
+    line.remove_prefix(std::min(line.find_first_not_of("0123456789;", at + 2), line.size() - 1) +
+                       1);
+  }
+  return plain.append(line);
+}
+
 class LineReader {
  public:
   explicit LineReader(Table& table) : table_(table) {}
@@ -62,8 +70,6 @@ class LineReader {
         name_.clear();
       } else if (is_letter(rest_[0]) || rest_[0] == '%') {
         read_word();
-      } else if (rest_.starts_with("\x1b[")) {  // a colour
-        take(std::min(rest_.find_first_not_of("0123456789;", 2), rest_.size() - 1) + 1);
       } else {
         const char mark = take(1)[0];
         // "[RAM] 3 GB" keeps its name, and "[train] RAM 3 GB" begins one.
@@ -200,7 +206,7 @@ void read_text_log(std::string_view text, Table& table) {
   LineReader reader(table);
   bool is_stylegan = false;
   for (size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_line(text);
+    const std::string line = without_colours(take_line(text));
     is_stylegan = is_stylegan || (line.starts_with("tick ") && has_substring(line, " kimg "));
     reader.read(line);
     table.end_row(number);

@@ -70,12 +70,12 @@ void apply_wandb_version(std::string_view text, Table& table) {
     version.push_back(parse_number<int>(part).value_or(0));
   if (version.empty()) return;
   table.percent_is_of_host = version < std::vector{0, 27};
-  if (version >= std::vector{0, 12, 19}) return;
+  if (version >= std::vector{0, 12, 21}) return;
   for (Column& column : table.columns) {
     if (!column.name.starts_with("system.proc.memory.")) continue;
     column.is_passed_over = true;
     column.note =
-        "Before version 0.12.19, W&B measured its own helper process, unless that ran as a thread "
+        "Before version 0.12.21, W&B measured its own helper process, unless that ran as a thread "
         "of the job.";
   }
 }
