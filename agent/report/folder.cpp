@@ -47,8 +47,9 @@ Result<std::map<std::string, JobFiles>> jobs_in(const fs::path& folder) {
   }
   if (error) return fail_errno("cannot read " + folder.string(), error.value());
   if (jobs.empty())
-    return fail(folder.string() + " holds no recording",
-                "`oomcast run --record FOLDER/` makes them");
+    return fail(
+        folder.string() + " holds no recording",
+        "`oomcast run --record FOLDER/` makes them; for a folder of logs, add --limit SIZE");
   return jobs;
 }
 

@@ -197,6 +197,12 @@ TEST_CASE("a text log gives the figure that is named as memory") {
            "{0} cuda:0 util 90%, mem 7 GB | [RAM] {1} MB",
            "{0} eta: 01:02:03 time: 0.53 max mem: 7000 rss_mb: {1}",
            "{0} using {1} MB RAM, 3 GB free",
+           "{0} RAM after step 30: {1} MB",
+           "{0} host=a Memory usage on this node: {1}/16000 MiB",
+           "{0} log_memory: step 30 RSS (pid 12): {1} MB",
+           "{0} RAM - {1} MB | RAM 9 GB free of 16 GB",
+           "[{0}] [utils.py:8:see_memory_usage] MA 2 GB\n[{0}] [utils.py:9:see_memory_usage] CPU "
+           "Virtual Memory:  used = {1} MB, percent = 2.8%",
            "{{'time': '{0}', 'loss': 0.1, 'rss_mb': {1}}}",
            "{0}\tstep\t3\tram_mib\t{1}",
            "{0},INFO,\"step 3, RAM: {1} MB\"",
@@ -220,6 +226,13 @@ TEST_CASE("a text log's time is its timestamp, or a figure that is named as one"
         kCurve);
   CHECK(points_of(text_log("step 1, elapsed {0}, RAM {1} MB", {"0.0s", "30 s", "0:01:00"})) ==
         kCurve);
+  CHECK(points_of(text_log("{0} RAM: {1} MB", {"12:59:30 PM", "01:00:00 PM", "01:00:30 PM"}))
+            .back()
+            .first == 13 * 3600 + 30);
+  CHECK(points_of(text_log("{0} RAM: {1} MB",
+                           {"2026-03-01 10:00", "2026-03-01 10:01", "2026-03-01 10:02"}))
+            .back()
+            .first == 120);
   check_refused(text_log("step 1 time: {0} RAM: {1} MB", {"0.5", "0.7", "0.6"}),
                 {"line 3", "step's length"});
   check_refused(text_log("step {0} RAM: {1} MB", {"0", "1", "2"}), {"hold the time", "'step'"});

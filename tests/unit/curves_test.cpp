@@ -196,11 +196,12 @@ TEST_CASE("labels and pods' names say nothing of a column's unit or kind") {
            R"x("sum(container_memory_working_set_bytes{node=""gpu-1""}) by (pod)")x",
            R"(container_memory_working_set_bytes{node="gpu-1",pod="train-5d8kb"})",
            "rss_bytes node=gpu-1 pod=train-mb",
+           R"("{node=""gpu-1"", pod=""train-5d8kb""}")",
+           R"("container_memory_rss{pod=""a-kb""}")",
        }) {
     CHECK_MESSAGE(points_of(exported(name)) == kCurve, name);
   }
-  for (const char* name : {R"("{node=""gpu-1"", pod=""train-5d8kb""}")", "train-5d8kb",
-                           "train-xzqmb", "train-8gb", R"("container_memory_rss{pod=""a-kb""}")",
+  for (const char* name : {"train-5d8kb", "train-xzqmb", "train-8gb",
                            R"("process_resident_memory_bytes{pod=""a""} / 1024")"}) {
     check_refused(exported(name), {"is unknown", "--unit"});
     CHECK_MESSAGE(points_of(exported(name), {.unit = memory_unit("bytes")}) == kCurve, name);

@@ -107,7 +107,9 @@ Meaning meaning_of(const Table& table, size_t time_column, size_t memory_column)
     meaning.notes.emplace_back("The name does not say that this is RAM, and not a GPU's memory.");
   Indices others = memory_columns(table, time_column);
   std::erase_if(others, [&](size_t i) {
-    return i == memory_column || table.columns[i].name.starts_with("system.");
+    const Column& other = table.columns[i];
+    return i == memory_column || other.name.starts_with("system.") ||
+           (!memory_unit_of(other) && !memory_unit(split_suffix(other.first[0]).second));
   });
   if (!others.empty()) {
     meaning.notes.push_back(fmt::format("The job also logged {}, which --column reads.",

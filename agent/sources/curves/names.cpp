@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "agent/base/text.h"
+#include "agent/base/units.h"
 
 namespace oomcast::curves {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::string_view kOneProcess =
     "the same limit, so the job may have been closer to it.";
 
 // The preferred first. The units are those in each tool's source.
-constexpr std::array<KnownMetric, 9> kKnownMetrics{{
+constexpr std::array<KnownMetric, 10> kKnownMetrics{{
     {"container_memory_working_set_bytes", "bytes"},  // cAdvisor
     {"proc.memory.rssmb", "MiB", kOneProcess},        // W&B
     {"system.memory_percent", "%"},
@@ -23,6 +24,7 @@ constexpr std::array<KnownMetric, 9> kKnownMetrics{{
     {"perf.ram_util_percent", "%"},            // Ray
     {"system_memory_usage_megabytes", "1e6"},  // MLflow
     {"system_memory_usage_percentage", "%"},
+    {"container_memory_rss", "bytes"},
     {"container_memory_usage_bytes", "bytes",
      "This metric includes the page cache, which the kernel reclaims before it kills. "
      "container_memory_working_set_bytes is closer to what counts."},
@@ -128,6 +130,8 @@ bool is_memory_name(std::string_view metric) {
 
 bool is_other_figure(std::string_view metric) {
   const bool is_capacity = has_word(metric, "total") && !has_part(metric, "rss pss use");
+  // DeepSpeed has psutil's name for the host's memory.
+  if (metric == "CPU Virtual Memory used") return false;
   return is_capacity || names_gpu(metric) ||
          has_word(metric, "vms vsz num std config delta diff change increase") ||
          has_part(metric, "disk network swap virtual cache avail free limit request memtotal");
@@ -175,7 +179,8 @@ std::optional<MemoryUnit> memory_unit_of(const Column& column) {
   for (auto word = words.rbegin(); word != words.rend(); ++word) {
     if (auto unit = unit_in_word(*word)) return unit;
   }
-  return memory_unit(column.unit);
+  // Sizes in Prometheus are bytes. Only small figures can be the result of a division in the query.
+  return memory_unit(column.name.ends_with('}') && column.peak >= kMiB ? "bytes" : column.unit);
 }
 
 }  // namespace oomcast::curves

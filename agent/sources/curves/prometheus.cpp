@@ -1,7 +1,6 @@
 // The answer to a Prometheus range query, from the HTTP API or from `promtool query range -o json`.
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "agent/base/text.h"
@@ -36,13 +35,7 @@ Column column_of(const Json& series) {
     if (label != "__name__") labels.push_back(fmt::format("{}=\"{}\"", label, text_of(value)));
   }
   const std::string metric = text_of(member(member(series, "metric"), "__name__"));
-  // Sizes in Prometheus are bytes. Only small figures can be the result of a division in the query.
-  const auto is_large = [](const Json& sample) {
-    return is_sample(sample) && parse_number<double>(text_of(sample[1])) >= kMiB;
-  };
-  const Json& samples = member(series, "values");
-  return {.name = fmt::format("{}{{{}}}", metric, fmt::join(labels, ",")),
-          .unit = std::any_of(samples.begin(), samples.end(), is_large) ? "bytes" : ""};
+  return {fmt::format("{}{{{}}}", metric, fmt::join(labels, ","))};
 }
 
 }  // namespace

@@ -66,15 +66,12 @@ class LineReader {
       table_.put("task", take(end));
     while (!rest_.empty()) {
       if (is_digit(rest_[0]) || starts_like(rest_, "-0") || starts_like(rest_, "+0")) {
-        if (!read_timestamp()) read_figure();
-        name_.clear();
+        if (read_timestamp() || !read_figure()) name_.clear();
       } else if (is_letter(rest_[0]) || rest_[0] == '%') {
         read_word();
       } else {
-        const char mark = take(1)[0];
-        // "[RAM] 3 GB" keeps its name, and "[train] RAM 3 GB" begins one.
-        if (has_substring("|,;.-{}", {&mark, 1}) || (mark == ']' && !is_memory_name(name_)))
-          name_.clear();
+        if (ends_name()) name_.clear();
+        take(1);
       }
     }
   }
@@ -84,6 +81,14 @@ class LineReader {
     const std::string_view taken = rest_.substr(0, count);
     rest_.remove_prefix(taken.size());
     return taken;
+  }
+
+  // "[RAM] 3 GB" and "RAM - 3 GB" keep their name. "[train] RAM 3 GB" begins one.
+  [[nodiscard]] bool ends_name() const {
+    if (rest_[0] == ']')
+      return !has_word(name_.substr(name_.rfind(' ') + 1), "ram rss mem memory mb mib gb gib") ||
+             has_substring(name_, "_");
+    return has_substring("|,;.-{}", rest_.substr(0, 1)) && !starts_like(rest_, "- 0");
   }
 
   std::string_view take_word() {
@@ -104,9 +109,11 @@ class LineReader {
     const std::string_view stem = word.substr(0, digit);
     if (digit != std::string_view::npos && names_process(stem)) {  // "rank0"
       table_.put(words_of(stem).back(), word.substr(digit));
-    } else if (names_process(word) && (rest_.starts_with('=') || rest_.starts_with(": "))) {
-      take(std::min(rest_.find_first_not_of("=: "), rest_.size()));
-      if (!rest_.empty()) table_.put(lower_case(word), take_word());
+    } else if (const size_t value = rest_.find_first_not_of("=: ");
+               names_process(word) && value < rest_.size() && is_letter(rest_[value]) &&
+               (rest_.starts_with('=') || rest_.starts_with(": "))) {  // "host=a"
+      take(value);
+      table_.put(lower_case(word), take_word());
     } else if (digit == std::string_view::npos && !has_word(word, "debug info warning") &&
                name_.size() + word.size() < kLongestName) {
       name_.append(name_.empty() ? "" : " ").append(word);
@@ -116,8 +123,9 @@ class LineReader {
   }
 
   bool read_timestamp() {
-    if (starts_like(rest_, "0000?00?00?00?00?00") && !is_digit(rest_[4]) && !is_digit(rest_[10])) {
-      size_t end = end_of_number(rest_, 19);
+    if (starts_like(rest_, "0000?00?00?00?00") && !is_digit(rest_[4]) && !is_digit(rest_[10])) {
+      const bool has_seconds = starts_like(rest_.substr(16), "?00") && rest_[16] == rest_[13];
+      size_t end = has_seconds ? end_of_number(rest_, 19) : 16;
       for (const std::string_view zone : {"Z", "+00:00", "-00:00", "+0000", "-0000"}) {
         if (starts_like(rest_.substr(end), zone)) end += zone.size();
       }
@@ -134,14 +142,15 @@ class LineReader {
     if (!starts_like(rest_, "00:00:00") || starts_like(rest_, "00:00:00<") ||
         has_word(name_, "eta left remaining time elapsed took"))
       return false;
-    const auto part = [&](size_t at) { return (rest_[at] - '0') * 10 + rest_[at + 1] - '0'; };
-    const int hour = part(0);
+    const std::string_view clock = take(end_of_number(rest_, 8));
+    int hour = parse_number<int>(clock.substr(0, 2)).value_or(0);
+    if (const std::string_view half = next_word(rest_); half == " AM" || half == " PM")
+      hour = hour % 12 + (take(half.size()) == " PM" ? 12 : 0);
     const size_t column = table_.column(kTimeOfDay);
     if (column < table_.columns.size() && !table_.columns[column].cell) {
       if (hour + 12 < std::exchange(last_hour_, hour)) ++days_;
-      table_.put(column, fmt::format("{}-{}", days_, rest_.substr(0, 8)));
+      table_.put(column, fmt::format("{}-{}{}", days_, hour, clock.substr(2, 6)));
     }
-    take(end_of_number(rest_, 8));
     return true;
   }
 
@@ -171,23 +180,30 @@ class LineReader {
     return figure;
   }
 
-  void read_figure() {
+  // Returns whether the name goes on to the next figure, as in "RAM after step 30: 3 GB".
+  bool read_figure() {
     const std::string figure = take_figure();
     // A word after the figure belongs to it, as in "16 GB total", unless it names the next one.
     const std::string_view word = next_word(rest_);
-    if (has_word(word, "total free available ram rss gpu vram")) {
-      const size_t next = rest_.find_first_not_of(" :=", word.size());
-      if (next == std::string_view::npos || has_substring(",;|)].", rest_.substr(next, 1)))
-        name_ += take(word.size());
+    const std::string_view next =
+        rest_.substr(std::min(rest_.find_first_not_of(" :=", word.size()), rest_.size()));
+    if ((has_word(word, "total free available") && !starts_like(next, "0")) ||
+        (has_word(word, "ram rss gpu vram") && has_substring(",;|)].", next.substr(0, 1))))
+      name_ += take(word.size());
+    if (name_.empty()) return false;
+    const size_t space = name_.rfind(' ') + 1;
+    const std::string last = lower_case(name_.substr(space));
+    if (parse_number<uint64_t>(figure) &&
+        (names_process(last) || (space > 0 && names_counter(last) && !is_memory_name(last)))) {
+      table_.put(last, figure);
+      name_.erase(space);
+      return starts_like(rest_, ": 0") || starts_like(rest_, "): 0");
     }
-    if (name_.empty()) return;
-    if (const std::string_view last = std::string_view(name_).substr(name_.rfind(' ') + 1);
-        names_process(last))
-      return table_.put(lower_case(last), figure);
     // In "GPU 0: 95%, memory: 3 GB", the memory is the GPU's.
     if (is_after_gpu_ && is_memory_name(name_) && !names_host(name_)) name_.insert(0, "GPU ");
     if (figure.ends_with('%') && !name_.ends_with('%')) name_ += " %";
     table_.put(trim(name_), figure);
+    return false;
   }
 
   Table& table_;
