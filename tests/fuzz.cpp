@@ -36,7 +36,8 @@ void read_recording(std::string_view bytes) {
     std::ignore = decoder.snapshot();
 }
 
-// Checksums keep most inputs from the decoders of binary logs, so two entries below frame them.
+// Checksums keep most inputs from the decoders of binary logs, so two entries below frame
+// them. There, the byte 0xff sets the records apart.
 void read_log(const std::string& bytes) {
   std::istringstream log(bytes);
   const curves::Limit limit = bytes.size() % 3 == 0 ? curves::Limit{95, true} : curves::Limit{1e9};

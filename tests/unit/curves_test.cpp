@@ -229,6 +229,16 @@ TEST_CASE("ranks that log in turn are not one curve") {
   CHECK(points_of("t,pid,rss_mib\n0,7,1000\n30,7,1500.5\n60,8,2000\n") == kCurve);
 }
 
+TEST_CASE("a column for each process labels no rows") {
+  for (const std::string other : {"worker-1", "worker"}) {
+    const std::string text =
+        "time,main," + other + "\n0,1000,7.5\n30,1500.5,8.5\n45,,8.5\n60,2000,7.5\n70\n";
+    const Options options{.column = "main", .unit = memory_unit("MiB")};
+    CHECK(points_of(text, options) == kCurve);
+    CHECK(has_note(curve_of(text, options), "Left out 2 rows"));
+  }
+}
+
 TEST_CASE("a process that has ended leaves the sum") {
   std::string text = "t,pid,rss_mib\n0,2,50\n10,2,50\n";
   for (int t = 0; t <= 100; t += 10) text += fmt::format("{},1,100\n", t);

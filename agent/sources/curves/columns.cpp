@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "agent/base/text.h"
 #include "agent/sources/curves/names.h"
@@ -161,12 +162,21 @@ Result<size_t> pick_memory_column(const Table& table, std::string_view wanted, s
 }
 
 Indices label_columns(const Table& table) {
-  return where(table, [&](size_t, const Column& column) {
+  constexpr double kLargestPid = 1 << 22;
+  constexpr size_t kMostLabels = 8;
+  Indices found = where(table, [&](size_t, const Column& column) {
+    // A column that is named after one process, such as "worker-0", holds that one's figures.
+    if (column.name.find_first_of("0123456789") != std::string::npos ||
+        (column.peak > kLargestPid && !has_word(column.name, "job run")) ||
+        column.peak != std::floor(column.peak))
+      return false;
     // A table in long form has a row for each series or metric at each time.
     return names_process(column.name) ||
            (!table.is_mixed && words_of(column.name).size() == 1 &&
             has_word(column.name, "series run job metric key tag name"));
   });
+  found.resize(std::min(found.size(), kMostLabels));
+  return found;
 }
 
 std::vector<std::string> names_of(const Table& table, const Indices& indices) {

@@ -138,6 +138,7 @@ class Converter {
     const auto& value = value_index_ < row.columns.size() ? row.columns[value_index_].cell : none;
     const auto& time = time_index_ < row.columns.size() ? row.columns[time_index_].cell : none;
     const auto labels = value ? labels_of(row) : std::nullopt;
+    if (!value && survey_.has_full_rows && !row.cut_off) ++blank_;
     if (!value || !labels) return {};
     if (!time || is_missing(*time) || is_missing(*value)) {
       ++blank_;

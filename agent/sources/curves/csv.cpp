@@ -176,8 +176,7 @@ Result<> read_rows(std::string_view text, const Layout& layout, Table& table) {
     // The last cell of a short last line may have lost digits.
     table.cut_off =
         reader.at_end() && table.ends_mid_line && cells.size() < layout.first_figures.cells.size();
-    const size_t width = table.cut_off ? cells.size() - 1 : table.columns.size();
-    for (size_t i = 0; i < width; ++i) table.put(i, i < cells.size() ? cells[i] : "");
+    for (size_t i = 0; i < cells.size() - (table.cut_off ? 1 : 0); ++i) table.put(i, cells[i]);
     table.end_row(record->line);
   }
   if (const auto line = reader.unclosed_quote()) {
@@ -215,6 +214,7 @@ Result<> read_csv(std::string_view text, std::string_view file_name, Table& tabl
   const auto layout = find_layout(text);
   if (!layout) return fail("no row has two figures");
   table.format = "CSV";
+  table.has_full_rows = true;
   if (layout->separator == ';') table.usual_decimal.reset();
   if (layout->header) {
     name_columns(table, *layout->header, *layout);

@@ -43,6 +43,7 @@ class Table {
   std::optional<size_t> memory_column;
   // The columns are whatever a job logged, so only its name shows that one is the host's memory.
   bool is_mixed = false;
+  bool has_full_rows = false;  // a row without a cell is worth a note
   // How "1.234" is read where no other number settles it. Empty if that is ambiguous.
   std::optional<char> usual_decimal = '.';
   std::optional<double> host_bytes;
