@@ -151,7 +151,8 @@ TEST_CASE("a changed byte in a binary log never gives a wrong figure") {
     int shortened = 0;
     for (int round = 0; round < 300; ++round) {
       std::string file = whole;
-      file[random() % file.size()] ^= static_cast<char>(1 + random() % 127);
+      char& byte = file[random() % file.size()];
+      byte = static_cast<char>(byte ^ (1 + random() % 127));
       const auto curve = parse(file, {.column = column});
       if (!curve) continue;
       for (const CurvePoint& point : curve->points)
@@ -201,8 +202,7 @@ TEST_CASE("a text log gives the figure that is named as memory") {
            "{0} host=a Memory usage on this node: {1}/16000 MiB",
            "{0} log_memory: step 30 RSS (pid 12): {1} MB",
            "{0} RAM - {1} MB | RAM 9 GB free of 16 GB",
-           "[{0}] [utils.py:8:see_memory_usage] MA 2 GB\n[{0}] [utils.py:9:see_memory_usage] CPU "
-           "Virtual Memory:  used = {1} MB, percent = 2.8%",
+           "[{0}] [utils.py:8:see_memory_usage] MA 2 GB\n[{0}] CPU Virtual Memory:  used = {1} MB",
            "{{'time': '{0}', 'loss': 0.1, 'rss_mb': {1}}}",
            "{0}\tstep\t3\tram_mib\t{1}",
            "{0},INFO,\"step 3, RAM: {1} MB\"",

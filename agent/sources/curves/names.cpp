@@ -161,11 +161,11 @@ bool names_counter(std::string_view metric) {
 }
 
 std::optional<TimeUnit> time_unit_of(const Column& column) {
-  const auto words = words_of(metric_of(column.name) + " " + column.unit);
-  for (auto word = words.rbegin(); word != words.rend(); ++word) {
-    if (auto unit = time_unit(*word)) return unit;
+  std::optional<TimeUnit> last;
+  for (const std::string& word : words_of(metric_of(column.name) + " " + column.unit)) {
+    if (auto unit = time_unit(word)) last = unit;
   }
-  return std::nullopt;
+  return last;
 }
 
 std::optional<MemoryUnit> memory_unit_of(const Column& column) {
@@ -175,9 +175,10 @@ std::optional<MemoryUnit> memory_unit_of(const Column& column) {
   if (has_part(compact, "}/ }* _bytes/1 _bytes)/ })/ })*")) return std::nullopt;
   if (const KnownMetric* known = known_metric(column.name))
     return memory_unit_or_bytes(known->unit);
-  const auto words = runs_of(metric_of(column.name), std::isalnum);
-  for (auto word = words.rbegin(); word != words.rend(); ++word) {
-    if (auto unit = unit_in_word(*word)) return unit;
+  auto words = runs_of(metric_of(column.name), std::isalnum);
+  std::ranges::reverse(words);
+  for (const std::string& word : words) {
+    if (auto unit = unit_in_word(word)) return unit;
   }
   // Sizes in Prometheus are bytes. Only small figures can be the result of a division in the query.
   return memory_unit(column.name.ends_with('}') && column.peak >= kMiB ? "bytes" : column.unit);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include "agent/sources/curves/table.h"
@@ -15,8 +16,8 @@ namespace {
 // last. The sum starts once all that ran from the start have logged.
 std::vector<CurvePoint> sum_of(const std::vector<std::vector<CurvePoint>>& all) {
   std::vector<CurvePoint> changes;
-  double first_repeat = INFINITY;
-  double end = -INFINITY;
+  double first_repeat = std::numeric_limits<double>::max();
+  double end = all.front().front().seconds;
   for (const auto& points : all) {
     double before = 0;
     for (const CurvePoint& point : points)
@@ -60,7 +61,7 @@ void Series::add(CurvePoint point, size_t position) {
   points.push_back(point);
 }
 
-Result<std::vector<CurvePoint>> join_series(SeriesMap all, bool sum) {
+Result<std::vector<CurvePoint>> join_series(SeriesMap&& all, bool sum) {
   std::vector<std::string> names;
   std::vector<std::vector<CurvePoint>> parts;
   for (auto& [name, series] : all) {

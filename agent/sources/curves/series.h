@@ -27,7 +27,7 @@ using SeriesMap = std::map<std::string, Series>;
 
 // Series that follow each other, as when a process is replaced, are joined. Those that overlap are
 // added up if `sum` is set, and are an error otherwise.
-Result<std::vector<CurvePoint>> join_series(SeriesMap all, bool sum);
+Result<std::vector<CurvePoint>> join_series(SeriesMap&& all, bool sum);
 
 // The number of levels that the points take in turn, as with ranks that have no label, or 1.
 size_t levels_in_turn(const std::vector<CurvePoint>& points);
