@@ -54,7 +54,7 @@ std::vector<Flag> with_curve_flags(std::vector<Flag> first, curves::Options& opt
                    "The memory limit of a logged curve: a size such as 64G, or a share of the "
                    "host such as 95%"),
        parsed_flag("--total", "SIZE", options.total, parse_total,
-                   "The host's memory, to convert between percentages and sizes"),
+                   "The memory that percentages are of, usually the host's"),
        text_flag("--column", "NAME", options.column,
                  "The column or series that holds memory; a part of its name will do"),
        parsed_flag("--unit", "UNIT", options.unit, parse_unit,
