@@ -134,8 +134,8 @@ TEST_CASE("a census replaces the guess, and only a complete one says that the me
   CHECK(mentions(evidence_text(diagnosis_with({.problem = "it is 3.9"})), "be read: it is 3.9"));
 }
 
-TEST_CASE("a census that lacks a holder ends it, unless it is garbage that nothing collects") {
-  const auto holders_left = [](Keeping keeping, bool gc_enabled) {
+TEST_CASE("two censuses that lack a holder end it, unless it is garbage that nothing collects") {
+  const auto holders_left = [](Keeping keeping, bool gc_enabled, int lacking = 2) {
     const Job job{[](double t) { return Usage{.main = 10 * t}; }};
     HeapSeries series = counted("Episode", kSteady, 1);
     series.objects.keeping = keeping;
@@ -143,8 +143,8 @@ TEST_CASE("a census that lacks a holder ends it, unless it is garbage that nothi
     std::vector<size_t> counts;
     for (int t = 0; t < 25; ++t) {
       Snapshot snapshot = job.at(t);
-      const Census empty{.pid = 100, .time_ns = snapshot.time_ns, .gc_enabled = gc_enabled};
-      if (t == 20 || t == 22) snapshot.censuses = {empty};
+      const Census empty{.pid = 100, .time_ns = snapshot.time_ns - 1, .gc_enabled = gc_enabled};
+      if (t == 20 || (t >= 22 && t < 22 + lacking)) snapshot.censuses = {empty};
       if (t == 20) snapshot.censuses[0].growing = {series};
       counts.push_back(analyzer.add(snapshot).domains.front().diagnosis.holders.size());
     }
@@ -154,6 +154,7 @@ TEST_CASE("a census that lacks a holder ends it, unless it is garbage that nothi
   CHECK(holders_left(Keeping::garbage, false) == 1);
   CHECK(holders_left(Keeping::garbage, true) == 0);
   CHECK(holders_left(Keeping::container, false) == 0);
+  CHECK(holders_left(Keeping::container, true, 1) == 1);
 }
 
 TEST_CASE("memory that is freed under a standing alarm does not change its cause") {

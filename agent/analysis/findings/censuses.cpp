@@ -38,15 +38,6 @@ std::vector<Holder> largest_containers(const Census& census, const ProcessRef& p
   return holders;
 }
 
-// A census can miss garbage, because the collector's list changes while it is read. With the
-// collector off, that is likelier than that the garbage has gone.
-bool shows_end_of(const Census& census, const HeldObjects& objects) {
-  if (!census.problem.empty() || (objects.keeping == Keeping::garbage && !census.gc_enabled))
-    return false;
-  return std::ranges::none_of(census.growing,
-                              [&](auto& series) { return series.objects.name == objects.name; });
-}
-
 bool can_have_holder(Cause cause) {
   return cause == Cause::unknown || (is_within_jobs(cause) && cause != Cause::tmpfs_files);
 }
@@ -84,11 +75,28 @@ void Censuses::add(const Snapshot& snapshot) {
   const auto& processes = snapshot.processes;
   for (const Census& census : snapshot.censuses) {
     const auto found = std::ranges::find(processes, census.pid, [](auto& p) { return p.key.pid; });
-    if (found != processes.end()) latest_[found->key] = census;
+    if (found == processes.end()) continue;
+    Census before = std::exchange(latest_[found->key], census);
+    // Only the empty census that marks an exec is as new as its snapshot.
+    if (census.time_ns == snapshot.time_ns) before.growing.clear();
+    growing_before_[found->key] = std::move(before.growing);
   }
   std::erase_if(latest_, [&](const auto& entry) {
     return std::ranges::find(processes, entry.first, &ProcessSample::key) == processes.end();
   });
+  std::erase_if(growing_before_, [&](const auto& entry) { return !latest_.contains(entry.first); });
+}
+
+// A heap changes while it is read, so it takes two censuses in a row that lack a holder. The
+// collector's list changes most, and with the collector off no garbage goes.
+bool Censuses::shows_end_of(const ProcessKey& process, const HeldObjects& objects) const {
+  const Census& census = latest_.at(process);
+  if (!census.problem.empty() || (objects.keeping == Keeping::garbage && !census.gc_enabled))
+    return false;
+  const auto is_it = [&](const HeapSeries& series) { return series.objects.name == objects.name; };
+  const auto before = growing_before_.find(process);
+  return std::ranges::none_of(census.growing, is_it) &&
+         (before == growing_before_.end() || std::ranges::none_of(before->second, is_it));
 }
 
 HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occupants,
@@ -104,7 +112,7 @@ HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occ
     const Census& census = latest->second;
     const ProcessRef process = ref_of(*member.state);
     std::erase_if(heap.holders, [&](const Holder& old) {
-      return old.process.pid == census.pid && shows_end_of(census, old.objects);
+      return old.process.pid == census.pid && shows_end_of(latest->first, old.objects);
     });
     // Any worker stands for the others, which need not be among the few that grow most.
     auto rate = rate_in(found, census.pid);

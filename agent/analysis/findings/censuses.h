@@ -17,7 +17,7 @@ class Censuses {
 
   void add(const Snapshot& snapshot);
 
-  // Who keeps the growth in `found`. What was found `before` stands until a census contradicts it.
+  // Who keeps the growth in `found`. What was found `before` stands until censuses contradict it.
   [[nodiscard]] HeapFindings explain(const Findings& found, const DomainProcesses& occupants,
                                      HeapFindings before) const;
 
@@ -26,7 +26,10 @@ class Censuses {
   void add_bounds(const Member& member, const DomainProcesses& occupants, Bounds& bounds) const;
 
  private:
+  [[nodiscard]] bool shows_end_of(const ProcessKey& process, const HeldObjects& objects) const;
+
   std::map<ProcessKey, Census> latest_;
+  std::map<ProcessKey, std::vector<HeapSeries>> growing_before_;  // at the census before that
 };
 
 }  // namespace oomcast
