@@ -247,14 +247,22 @@ TEST_CASE("a process that has ended leaves the sum") {
   CHECK(sums.back() == std::pair(100.0, 100.0));
 }
 
-TEST_CASE("ranks without a label are noted by their levels, and a noisy leak is not") {
+TEST_CASE("ranks without a label are refused, a cycle is noted, and a noisy leak is neither") {
   std::mt19937 random(3);
-  for (const int ranks : {1, 2, 4}) {
+  const auto log_of = [&](int levels, int seconds_between_turns) {
     std::string text = "time,rss_mib\n";
-    for (int t = 0; t < 200; ++t)
-      text += fmt::format("{},{}\n", t, 1000 + t % ranks * 400 + t + random() % 40);
-    CHECK(has_note(curve_of(text), "levels in turn") == (ranks > 1));
-    CHECK(has_note(curve_of(text), fmt::format("take {} levels", ranks)) == (ranks > 1));
+    for (int i = 0; i < 200; ++i) {
+      text += fmt::format("{},{}\n", i + i / levels * seconds_between_turns,
+                          1000 + i % levels * 400 + i + random() % 40);
+    }
+    return text;
+  };
+  CHECK(!has_note(curve_of(log_of(1, 0)), "levels in turn"));
+  CHECK(has_note(curve_of(log_of(4, 0)), "take 4 levels in turn"));
+  for (const auto& [ranks, gap] : {std::pair(2, 0), std::pair(2, 30), std::pair(4, 30)}) {
+    const std::string text = log_of(ranks, gap);
+    check_refused(text, {fmt::format("take {} levels in turn", ranks), "--series all"});
+    CHECK(points_of(text, {.series = "all"}).size() == 200);
   }
 }
 

@@ -61,7 +61,7 @@ class Converter {
     origin_.notes.insert(origin_.notes.end(), survey_.notes.begin(), survey_.notes.end());
     return check_order()
         .and_then([&] { return join_series(std::move(series_), is_sum_); })
-        .map([&](std::vector<CurvePoint>&& points) { return finish(std::move(points)); });
+        .and_then([&](std::vector<CurvePoint>&& points) { return finish(std::move(points)); });
   }
 
  private:
@@ -246,7 +246,7 @@ class Converter {
     return {};
   }
 
-  LoggedCurve finish(std::vector<CurvePoint> points) {
+  Result<LoggedCurve> finish(std::vector<CurvePoint> points) {
     const double limit = limit_.amount * (limit_.is_percent ? bytes_per_percent() : 1);
     origin_.in_percent = limit_.is_percent && !total_;
     origin_.time_unit = clock_.description();
@@ -263,7 +263,14 @@ class Converter {
       peak = std::max(peak, points[i].bytes);
     }
     // The well-known tools keep each process apart.
-    if (const size_t levels = known_metric(value_.name) ? 1 : levels_in_turn(points); levels > 1) {
+    const bool is_one = known_metric(value_.name) != nullptr || is_all_ || is_sum_;
+    if (const size_t levels = is_one ? 1 : levels_in_turn(points); levels > 1) {
+      if (look_like_ranks(points, levels)) {
+        return fail(
+            fmt::format("the rows take {} levels in turn, like ranks with no label", levels),
+            "keep the rows of one, add a column 'rank', or give --series all if every row "
+            "is of the same memory");
+      }
       note(
           "The rows take {} levels in turn. If they are of several ranks, this answer is for none "
           "of them: keep the rows of one, or add a column 'rank'.",
@@ -277,7 +284,7 @@ class Converter {
     }
     if (points.front().bytes >= limit || peak < limit / 500)
       note("The curve starts over the limit or stays far below it: check --unit and --limit.");
-    return {std::move(origin_), std::llround(limit), std::move(points)};
+    return LoggedCurve{std::move(origin_), std::llround(limit), std::move(points)};
   }
 
   const Table& survey_;

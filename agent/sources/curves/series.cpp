@@ -100,4 +100,14 @@ size_t levels_in_turn(const std::vector<CurvePoint>& points) {
   return 1;
 }
 
+bool look_like_ranks(const std::vector<CurvePoint>& points, size_t levels) {
+  if (levels <= 2) return levels == 2;
+  const double usual_gap =
+      (points.back().seconds - points.front().seconds) / static_cast<double>(points.size() - 1);
+  size_t close = 0;
+  for (size_t i = 1; i < points.size(); ++i)
+    close += points[i].seconds - points[i - 1].seconds < usual_gap / 2 ? 1 : 0;
+  return 2 * close > points.size();
+}
+
 }  // namespace oomcast::curves

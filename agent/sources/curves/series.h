@@ -32,4 +32,8 @@ Result<std::vector<CurvePoint>> join_series(SeriesMap&& all, bool sum);
 // The number of levels that the points take in turn, as with ranks that have no label, or 1.
 size_t levels_in_turn(const std::vector<CurvePoint>& points);
 
+// Whether so many levels are likelier to be ranks than the steps of a cycle: there are only two, or
+// the rows of a turn come nearly at once.
+bool look_like_ranks(const std::vector<CurvePoint>& points, size_t levels);
+
 }  // namespace oomcast::curves
