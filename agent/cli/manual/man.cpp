@@ -60,7 +60,8 @@ constexpr const char* kClosing = R"(.SH ENVIRONMENT
 .TP
 .B OOMCAST_NOTIFY
 The URL of a webhook for
-.B run
+.BR run ,
+.B watch
 and
 .BR agent ,
 unless a flag gives one.
