@@ -52,6 +52,21 @@ TEST_CASE("a peak just before a job shuts down counts in what to ask for") {
   CHECK(record.ask_for.value_or(0) < 2500 * kMiB);
 }
 
+TEST_CASE("a process that was sampled once, at a size of 0, has the peak with which it ends") {
+  Analyzer analyzer;
+  const CommandJob& job = analyzer.follow_command();
+  Snapshot snapshot{.time_ns = ns(1),
+                    .processes = {{.key = {7, 1}, .facts = {.comm = "job"}}},
+                    .domains = {{.kind = DomainKind::host, .limit = mib(64000)}}};
+  analyzer.add(snapshot);
+  ProcessSample& process = snapshot.processes[0];
+  process.end_ns = snapshot.time_ns = ns(2);
+  process.memory.max_rss = mib(80);
+  process.minor_faults = 80 * kPagesInMiB;
+  analyzer.add(snapshot);
+  CHECK(job.summary(std::nullopt).peak == 80 * kMiB);
+}
+
 TEST_CASE("a peak counts whatever its pages, and wherever a sample met it, unless it was a file") {
   for (const bool limited : {false, true}) {
     CAPTURE(limited);

@@ -44,6 +44,7 @@ void ProcessTrack::add(double t, double before, const ProcessSample& sample, boo
   const bool is_peak_recent = !history_.empty() || to_seconds(sample.key.start_ns) > before;
   hidden_peak_ = is_peak_recent ? peak_above(memory, sample) : HiddenPeak();
   memory_ = memory;
+  has_sample_ = true;
   minor_faults_ = sample.minor_faults;
   follow_imports(t, sample);
   follow_buffers(t, sample.buffers);
@@ -71,9 +72,10 @@ HiddenPeak ProcessTrack::peak_above(const ProcessMemory& size, const ProcessSamp
           static_cast<double>(2 * faulted >= rise ? 0 : rise - faulted)};
 }
 
-// Its earlier size is not known just after a restart, or for a fork that no sample saw.
+// Its earlier size is not known just after a restart, or for a fork that no sample saw. A size of 0
+// is known: the kernel's counters lag, and show that just after an exec.
 HiddenPeak ProcessTrack::last_peak(const ProcessSample& ended) const {
-  const bool is_known = memory_.max_rss > 0 || (history_.empty() && !ended.facts.forked);
+  const bool is_known = has_sample_ || (history_.empty() && !ended.facts.forked);
   return is_known ? peak_above(memory_, ended) : HiddenPeak();
 }
 

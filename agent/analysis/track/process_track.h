@@ -102,6 +102,7 @@ class ProcessTrack {
   int64_t copied_ = 0;
   int64_t max_rss_ = 0;
   ProcessMemory memory_;
+  bool has_sample_ = false;  // since it was restored; `memory_` is not saved
   HiddenPeak hidden_peak_;
   int64_t major_faults_ = 0;
   int64_t minor_faults_ = 0;
