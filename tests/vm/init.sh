@@ -14,11 +14,11 @@ mount -t tmpfs scratch /scratch
 mkdir /scratch/upper /scratch/work
 programs=$(cat /programs) # a root for another architecture, or nothing
 mount -t overlay -o "lowerdir=/host$programs,upperdir=/scratch/upper,workdir=/scratch/work" root /root
-if [ -n "$programs" ]; then
-  checkout=$(cat /checkout)
-  mkdir -p "/root$checkout"
-  mount -o bind "/host$checkout" "/root$checkout"
-fi
+# The checkout is set aside, since that root lacks it, and the disk at /var/tmp may hide it.
+checkout=$(cat /checkout)
+mkdir /aside
+if [ -n "$programs" ]; then tree=/host; else tree=/root; fi
+mount -o bind "$tree$checkout" /aside
 mount -t proc proc /root/proc
 mount -t sysfs sys /root/sys
 mount -t devtmpfs dev /root/dev
@@ -32,6 +32,8 @@ for disk in nvme0n1 nvme0n2; do # named in the order in which they answer
     *) ln -s "$disk" /dev/disk-swap ;;
   esac
 done
+mkdir -p "/root$checkout"
+mount -o move /aside "/root$checkout"
 if grep -q cgroup_v1 /proc/cmdline; then
   mount -t tmpfs cgroups /root/sys/fs/cgroup
   mkdir /root/sys/fs/cgroup/memory
