@@ -24,7 +24,7 @@ Bounds bounds_of(const DomainSample& sample, const DomainProcesses& processes,
     if (const auto& buffers = member.state->sample.buffers) {
       bounds.unfilled += static_cast<double>(buffers->size - buffers->resident);
       bounds.buffer_size += static_cast<double>(buffers->size);
-      bounds.fill_rate += member.track->fill_rate();
+      bounds.fill_rate += member.track->fill_rate(member.state->sample);
     }
   }
   // Charges are taken in batches, and pages that the job is reading right now cannot be evicted.
@@ -123,8 +123,10 @@ void Domain::measure(double t, const DomainSample& sample, const DomainProcesses
 
 DomainGrowth Domain::project(const DomainProcesses& processes, const Censuses& censuses) {
   const Bounds bounds = bounds_of(track_.sample(), processes, censuses);
-  // A buffer that has fitted and is full leaves no evidence of growth.
-  if (projection_.buffer_filling && bounds.unfilled == 0 && !assessment_->forecast.kill)
+  // A buffer that has fitted and is full leaves no evidence of growth. A smaller leak beside it is
+  // measured afresh.
+  if (projection_.buffer_filling && bounds.fill_rate == 0 && !assessment_->forecast.alarm &&
+      projection_.top + projection_.bounds.unfilled < track_.points().back().capacity)
     begin_job(track_.points().back().t);
   projection_ = projector_.update(track_.points_of_job(), bounds);
   workloads_ = workloads_of(track_.sample(), processes);

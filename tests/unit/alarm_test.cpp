@@ -259,6 +259,45 @@ TEST_CASE("buffers that fit raise no alarm when one of them is full a moment bef
   }
 }
 
+TEST_CASE("property: a buffer that fits raises no alarm, whatever its pace and however it ends") {
+  constexpr double kSize = 700;
+  std::mt19937 random(14);
+  const auto draw = [&](double low, double high) {
+    return std::uniform_real_distribution(low, high)(random);
+  };
+  for (int round = 0; round < 60; ++round) {
+    const double knee = draw(0.3, 0.95) * kSize / 5, later_rate = 5 * draw(0.7, 1.8);
+    const auto filled = [=](double t) {
+      return std::min(5 * std::min(t, knee) + later_rate * std::max(t - knee, 0.0), kSize);
+    };
+    const Job job{[=](double t) { return Usage{.main = filled(t)}; }};
+    const double lag = std::floor(draw(0, 3));  // of the measurement, in samples
+    const double padding = round % 3 == 0 ? 1 : 0;
+    Analyzer analyzer;
+    for (int t = 0; t < 220; ++t) {
+      Snapshot snapshot = job.at(t);
+      if (const double seen = filled(std::max(t - lag, 0.0)); seen < kSize + padding)
+        snapshot.processes[0].buffers = Buffers{mib(kSize + padding), mib(seen)};
+      INFO("round ", round, " at ", t, " s, with ", later_rate, " MiB/s from ", knee, " s");
+      REQUIRE_FALSE(analyzer.add(snapshot).domains[0].forecast.alarm);
+    }
+  }
+}
+
+TEST_CASE("a leak beside a buffer is forecast by its own rate once the buffer is full") {
+  const Job job{[](double t) { return Usage{.main = std::min(4 * t, 400.0) + 1.5 * t}; }};
+  Analyzer analyzer;
+  std::map<double, DomainState> states;
+  for (int t = 0; t < 266; ++t) {
+    Snapshot snapshot = job.at(t);
+    if (t < 100) snapshot.processes[0].buffers = Buffers{mib(400), mib(4 * t)};
+    states[t] = analyzer.add(snapshot).domains[0];
+  }
+  CHECK(must(states.at(95).forecast.kill).seconds == Approx(171).epsilon(0.1));
+  CHECK(must(states.at(120).forecast.kill).seconds == Approx(146).epsilon(0.1));
+  CHECK(unbroken_alarm(states) == Approx(200).epsilon(0.1));
+}
+
 TEST_CASE("an array that stays just short of full is no end to a leak that follows") {
   const auto loaded = [](double t) { return std::min(60 * t, 595.0); };
   const Job job{

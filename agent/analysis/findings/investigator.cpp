@@ -77,7 +77,7 @@ double growth_of_cause(const Member& member, const ProcessPoint& growth, Cause c
     case Cause::kernel_memory:
       return growth.page_tables + kPerOpenFile * growth.open_files;
     case Cause::buffer_filling:
-      return member.track->fill_rate();
+      return member.track->fill_rate(member.state->sample);
     case Cause::neighbour:
       return growth.own;
     // A trainer can keep batches without mapping them, and it starts the workers. So it is the

@@ -58,7 +58,8 @@ void ProcessTrack::add(double t, double before, const ProcessSample& sample, boo
                  .shmem = static_cast<float>(memory.shmem),
                  .page_tables = static_cast<float>(memory.page_tables),
                  .threads = static_cast<float>(sample.threads),
-                 .open_files = static_cast<float>(sample.open_files.value_or(0))});
+                 .open_files = static_cast<float>(sample.open_files.value_or(0)),
+                 .filled = static_cast<float>(filled_)});
   if (t >= refit_at_) fit_rss_trend(sample.key.pid);
 }
 
@@ -108,10 +109,12 @@ void ProcessTrack::follow_buffers(double t, const std::optional<Buffers>& buffer
   const Buffers now = buffers.value_or(Buffers{});
   if (const int64_t before = std::exchange(buffer_size_, now.size);
       before != now.size || !first_fill_) {
-    // A buffer that has just become full is still part of the trend, so its rate fades slowly.
-    const bool one_has_ended = now.size > 0 && now.size < before;
-    const double kept = one_has_ended ? kThresholds.passing_share * (t - first_fill_->t) : 0;
+    // When one of several is found or becomes full, the rate so far is still part of the trend.
+    const bool goes_on = now.size > 0 && before > 0;
+    const double kept = goes_on ? kThresholds.passing_share * (t - first_fill_->t) : 0;
     first_fill_ = Mark{t - kept, now.resident - static_cast<int64_t>(kept * fill_rate_)};
+  } else {
+    filled_ += now.resident - last_fill_.bytes;
   }
   fill_rate_ = t > first_fill_->t
                    ? static_cast<double>(now.resident - first_fill_->bytes) / (t - first_fill_->t)
@@ -125,6 +128,14 @@ void ProcessTrack::follow_buffers(double t, const std::optional<Buffers>& buffer
     fill_rate_ = 0;
 }
 
+// The trend of all memory is fitted to its newer half. If a buffer that has sped up were given its
+// average rate, the difference would pass for a leak.
+double ProcessTrack::fill_rate(const ProcessSample& sample) const {
+  if (fill_rate_ <= 0 || !first_fill_) return 0;
+  const double newer = (1 - kThresholds.oldest_share) * (now().t - first_fill_->t);
+  return std::max(fill_rate_, growth_since(now().t - newer, sample).filled / newer);
+}
+
 ProcessPoint ProcessTrack::growth_since(double t, const ProcessSample& sample) const {
   ProcessPoint change = now();
   if (to_seconds(sample.key.start_ns) > t) return change;
@@ -134,9 +145,9 @@ ProcessPoint ProcessTrack::growth_since(double t, const ProcessSample& sample) c
   const ProcessPoint& before = &after == points.data() ? after : *(&after - 1);
   const double span = after.t - before.t;
   const auto back = static_cast<float>(span > 0 ? std::clamp((after.t - t) / span, 0.0, 1.0) : 0);
-  for (const auto part :
-       {&ProcessPoint::rss, &ProcessPoint::own, &ProcessPoint::cow, &ProcessPoint::shmem,
-        &ProcessPoint::page_tables, &ProcessPoint::threads, &ProcessPoint::open_files}) {
+  for (const auto part : {&ProcessPoint::rss, &ProcessPoint::own, &ProcessPoint::cow,
+                          &ProcessPoint::shmem, &ProcessPoint::page_tables, &ProcessPoint::threads,
+                          &ProcessPoint::open_files, &ProcessPoint::filled}) {
     change.*part -= after.*part + (before.*part - after.*part) * back;
   }
   return change;

@@ -22,6 +22,7 @@ struct ProcessPoint {
   float page_tables = 0;
   float threads = 0;  // these two are counts, and 0 where unknown
   float open_files = 0;
+  float filled = 0;  // all that it has been seen to write to fixed buffers
 
   void absorb(const ProcessPoint& /*earlier*/) {}
 };
@@ -68,8 +69,8 @@ class ProcessTrack {
   // Whether it is new, and still loading its libraries.
   [[nodiscard]] bool is_importing() const { return import_.has_value(); }
 
-  // How fast its fixed buffers have filled since they were first seen, in bytes a second.
-  [[nodiscard]] double fill_rate() const { return fill_rate_; }
+  // How fast its fixed buffers fill, in bytes a second.
+  [[nodiscard]] double fill_rate(const ProcessSample& sample) const;
 
   [[nodiscard]] HiddenPeak hidden_peak() const { return hidden_peak_; }
 
@@ -111,7 +112,8 @@ class ProcessTrack {
   std::optional<Mark> first_fill_;
   Mark last_fill_;
   int64_t buffer_size_ = 0;
-  double fill_rate_ = 0;
+  int64_t filled_ = 0;
+  double fill_rate_ = 0;  // since `first_fill_`
   std::optional<Trend> rss_trend_;
   double refit_at_ = 0;
 };
