@@ -168,7 +168,8 @@ void CensusSchedule::follow(const ProcessState& process, const CensusNeed& need)
 }
 
 // A quarter of what is left under the limits that this process shares with a job, and nothing in
-// the last seconds before a kill.
+// the last seconds before a kill. The range of a new estimate is too wide to go by: its start can
+// stay that near for most of a short job's life.
 int64_t CensusSchedule::allowed_bytes(const NodeState& state) const {
   constexpr double kLastSeconds = 2;
   int64_t allowed = kMostCensusBytes;
@@ -177,7 +178,7 @@ int64_t CensusSchedule::allowed_bytes(const NodeState& state) const {
     if (!sample.is().memory || sample.advisory || !contains(sample, {.cgroup = own_cgroup_}))
       continue;
     const auto& kill = domain.forecast.kill;
-    if (domain.thrashing || (kill && kill->earliest < kLastSeconds)) return 0;
+    if (domain.thrashing || (kill && kill->seconds < kLastSeconds)) return 0;
     allowed = std::min(allowed, sample.headroom() / 4);
   }
   return allowed;

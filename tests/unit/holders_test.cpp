@@ -157,6 +157,23 @@ TEST_CASE("two censuses that lack a holder end it, unless it is garbage that not
   CHECK(holders_left(Keeping::container, true, 1) == 1);
 }
 
+TEST_CASE("one census that misses a variable does not put its items in its place") {
+  const Job job{[](double t) { return Usage{.main = 10 * t}; }};
+  HeapSeries items = counted("Tensor", kSteady, 1);
+  items.objects = {.name = "Tensor", .keeping = Keeping::native, .scope = Scope::none};
+  Analyzer analyzer;
+  Names first;
+  for (int t = 0; t < 23; ++t) {
+    Snapshot snapshot = job.at(t);
+    const HeapSeries found = t == 20 ? counted("kept", kSteady, 1) : items;
+    if (t >= 20)
+      snapshot.censuses = {{.pid = 100, .time_ns = snapshot.time_ns - 1, .growing = {found}}};
+    const auto holders = analyzer.add(snapshot).domains.front().diagnosis.holders;
+    if (!holders.empty()) first.push_back(holders.front().objects.name);
+  }
+  CHECK(first == Names{"kept", "kept", "Tensor"});
+}
+
 TEST_CASE("memory that is freed under a standing alarm does not change its cause") {
   const Job job{[](double t) { return Usage{.main = t < 70 ? 10 * t : 0, .neighbour = t / 100}; }};
   for (const auto& [t, domain] : job.run(74)) {

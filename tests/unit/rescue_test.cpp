@@ -154,6 +154,26 @@ TEST_CASE("a job that restarts for reasons of its own, far from its limit, was n
   CHECK_FALSE(mentions(text, "about to run out"));
 }
 
+TEST_CASE("the moments in which a job stops for a restart bring no warning and no other cause") {
+  const Job job{[](double t) { return Usage{.main = t < 103 ? 7.9 * std::min(t, 100.0) : 0}; }};
+  Analyzer analyzer;
+  const CommandJob& command = analyzer.follow_command();
+  MessagePlanner planner(true);
+  for (int t = 0; t < 110; ++t) {
+    Snapshot snapshot = job.at(t);
+    if (t == 100) {
+      snapshot.rescues = {{RescueKind::restart, RescueState::told, 99.5},
+                          {RescueKind::restart, RescueState::begun, 99.6}};
+    }
+    if (t == 105) snapshot.rescues = {{RescueKind::restart, RescueState::done, 104}};
+    const NodeState state = analyzer.add(snapshot);
+    if (t == 102) REQUIRE(state.domains[0].forecast.alarm);
+    for (const Message& message : planner.plan(state))
+      CHECK((t < 100 || message.kind != Message::Kind::alarm));
+  }
+  CHECK(command.summary(Ending{}).cause == Cause::main_growth);
+}
+
 TEST_CASE("a holder that is found only after the last restart is in the summary") {
   Analyzer analyzer;
   const CommandJob& command = analyzer.follow_command();

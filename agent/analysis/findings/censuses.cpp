@@ -38,6 +38,11 @@ std::vector<Holder> largest_containers(const Census& census, const ProcessRef& p
   return holders;
 }
 
+bool lists(const std::vector<HeapSeries>& growing, const HeldObjects& objects) {
+  return std::ranges::any_of(
+      growing, [&](const HeapSeries& series) { return series.objects.name == objects.name; });
+}
+
 bool can_have_holder(Cause cause) {
   return cause == Cause::unknown || (is_within_jobs(cause) && cause != Cause::tmpfs_files);
 }
@@ -87,16 +92,20 @@ void Censuses::add(const Snapshot& snapshot) {
   std::erase_if(growing_before_, [&](const auto& entry) { return !latest_.contains(entry.first); });
 }
 
-// A heap changes while it is read, so it takes two censuses in a row that lack a holder. The
-// collector's list changes most, and with the collector off no garbage goes.
+// A heap changes while it is read, so one census can miss a variable. The variable's items then
+// look as if nothing led to them.
+bool Censuses::may_have_missed(const ProcessKey& process, const HeldObjects& objects) const {
+  const auto before = growing_before_.find(process);
+  return before != growing_before_.end() && lists(before->second, objects) &&
+         !lists(latest_.at(process).growing, objects);
+}
+
+// The collector's list changes most, and with the collector off no garbage goes.
 bool Censuses::shows_end_of(const ProcessKey& process, const HeldObjects& objects) const {
   const Census& census = latest_.at(process);
   if (!census.problem.empty() || (objects.keeping == Keeping::garbage && !census.gc_enabled))
     return false;
-  const auto is_it = [&](const HeapSeries& series) { return series.objects.name == objects.name; };
-  const auto before = growing_before_.find(process);
-  return std::ranges::none_of(census.growing, is_it) &&
-         (before == growing_before_.end() || std::ranges::none_of(before->second, is_it));
+  return !lists(census.growing, objects) && !may_have_missed(process, objects);
 }
 
 HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occupants,
@@ -114,6 +123,9 @@ HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occ
     std::erase_if(heap.holders, [&](const Holder& old) {
       return old.process.pid == census.pid && shows_end_of(latest->first, old.objects);
     });
+    if (!heap.holders.empty() && heap.holders.front().process.pid == census.pid &&
+        may_have_missed(latest->first, heap.holders.front().objects))
+      continue;
     // Any worker stands for the others, which need not be among the few that grow most.
     auto rate = rate_in(found, census.pid);
     if (!rate && process.identity.role == Role::worker && found.culprit &&

@@ -26,6 +26,7 @@ class Censuses {
   void add_bounds(const Member& member, const DomainProcesses& occupants, Bounds& bounds) const;
 
  private:
+  [[nodiscard]] bool may_have_missed(const ProcessKey& process, const HeldObjects& objects) const;
   [[nodiscard]] bool shows_end_of(const ProcessKey& process, const HeldObjects& objects) const;
 
   std::map<ProcessKey, Census> latest_;

@@ -55,8 +55,10 @@ DomainSample own_use(const JobView& view) {
 }
 
 auto knowledge_in(const Condition& condition) {
-  const HeapFindings& heap = condition.basis->findings.heap;
-  return std::tuple(!heap.holders.empty(), heap.unowned.has_value(),
+  const Findings& found = condition.basis->findings;
+  const auto& holders = found.heap.holders;
+  return std::tuple(!holders.empty() && holders.front().has_own_remedy(), !holders.empty(),
+                    found.heap.unowned.has_value(), found.cause != Cause::unknown,
                     condition.basis->forecast.alarm);
 }
 

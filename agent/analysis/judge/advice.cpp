@@ -147,7 +147,7 @@ class Adviser {
     if (cause == Cause::process_count) note_count(Seen::more_children, found_.children);
     if (cause == Cause::cow && !found_.grew) {
       note({Seen::copies_held, now_.parts.cow});
-    } else if (cause != Cause::unknown || found_.grew) {
+    } else if (cause != Cause::unknown || (found_.grew && found_.gross_growth() > 0)) {
       note({.kind = Seen::growth, .bytes = found_.growth_of_cause, .total = found_.gross_growth()});
     }
     note_shape();
@@ -418,6 +418,7 @@ class Adviser {
     }
     if (workers_.still_shared > 0 && workers_.copied == 0) suggest({Fix::suspect_copies});
     suggest({Fix::find_unwatched});
+    out_.guessed = true;
   }
 
   const Assessment& known_;
