@@ -42,7 +42,6 @@ struct Attachment {
   double seconds_before = 0;
   double peak_before = 0;  // an estimate
   bool still_runs = false;
-  bool is_undecided = false;  // it still runs, and has been seen neither to grow nor to fit
 };
 
 struct JobSummary : JobRecord {
@@ -52,6 +51,8 @@ struct JobSummary : JobRecord {
   std::vector<KillReport> other_kills;  // of other processes under the same limits
   std::optional<Ending> ending;         // empty while it runs
   std::optional<Attachment> attachment;
+  // It still runs, and has been seen neither to grow nor to fit, so `verdict` says nothing.
+  bool is_undecided = false;
   double seconds = 0;  // for which it was watched
   // The domain that ran out, or is nearest to it. Where other processes share that, the forecast
   // and the diagnosis are of the job's own processes.

@@ -61,7 +61,7 @@ enum class Outcome : uint8_t {
   thrashing,
   running_out,
   growing,     // steadily, with no limit near
-  incomplete,  // nothing went wrong before the recording breaks off
+  incomplete,  // nothing went wrong before the recording stops, which was too soon
   withdrawn,
   healthy,
   last = healthy

@@ -17,10 +17,6 @@
 namespace oomcast {
 namespace {
 
-std::string proc_text(int32_t pid, const char* file) {
-  return read_or_empty(Procfs().of(pid) / file);
-}
-
 // Another user's process can be read by root, or with CAP_SYS_PTRACE.
 bool is_someone_elses(int32_t pid) {
   return parse_status(proc_text(pid, "status")).uid != getuid() &&

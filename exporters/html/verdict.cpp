@@ -133,7 +133,7 @@ void word_without_kill(const DomainSummary& summary, const DomainState& domain, 
     verdict.headline =
         "The recording is incomplete" +
         (domain.workloads.size() == 1 ? ": how " + subject + " ended is unknown" : "");
-    verdict.summary = peak + " That is only up to where the recording can be read.";
+    verdict.summary = peak + " That is only up to where the recording stops.";
   } else if (summary.outcome == Outcome::withdrawn) {
     verdict.headline = subject + " did not run out, though it was forecast to";
     verdict.summary = fmt::format("An alarm stood for {} in all, and ended. {}",

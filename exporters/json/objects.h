@@ -377,8 +377,7 @@ void fields(auto& io, const JobSummary& from) {
     run("peak_summed_rss_bytes", whole(from.summed_rss));
     run("ask_for_bytes", whole(from.ask_for));
     run("sizing", from.sizing);
-    const bool is_undecided = from.attachment && from.attachment->is_undecided;
-    run("verdict", is_undecided ? std::nullopt : std::optional(from.verdict));
+    run("verdict", from.is_undecided ? std::nullopt : std::optional(from.verdict));
     run("growth_bytes_per_second", whole(from.bytes_per_second));
     run("diagnosis", from.main ? from.main->diagnosis : Diagnosis());
     run("filled_by_others", from.crowded);

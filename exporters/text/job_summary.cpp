@@ -48,12 +48,8 @@ bool overran_stated_limit(const JobSummary& job) {
          job.peak > static_cast<double>(job.main->sample.limit);
 }
 
-bool is_undecided(const JobSummary& job) {
-  return job.attachment && job.attachment->is_undecided;
-}
-
 std::string verdict_text(const JobSummary& job) {
-  std::string verdict(is_undecided(job) ? "no verdict yet" : name_of(job.verdict));
+  std::string verdict(job.is_undecided ? "no verdict yet" : name_of(job.verdict));
   if (!overran_stated_limit(job)) return verdict;
   return verdict + (job.verdict == JobVerdict::healthy ? ", but" : ", and") +
          " over the limit that it was given";
@@ -219,7 +215,7 @@ std::string cause_of(const JobSummary& job) {
     const Diagnosis& diagnosis = job.main->diagnosis;
     return cause_label(diagnosis.cause) + ". " + observations_text(diagnosis);
   }
-  if (is_undecided(job)) return "not known. It takes longer to tell whether the job grows or fits.";
+  if (job.is_undecided) return "not known. It takes longer to tell whether the job grows or fits.";
   if (job.kills.empty()) return "none. No sustained growth was seen.";
   return "unknown. The kill came with no sustained growth before it.";
 }

@@ -22,6 +22,7 @@ from harness import (
     eventually,
     first_message,
     free_port,
+    oomcast,
     open_folder,
     replay,
     status_field,
@@ -169,7 +170,9 @@ def test_growth_is_told_before_the_alarm_and_ctrl_c_leaves_the_job_alone(own_cgr
 def test_a_short_look_gives_no_verdict(nobody, cgroup, stop):
     job, pid = nobody.puppet(cgroup, "alloc 30 pause")
     nobody.interval = "1h"
-    text, summary = nobody.finish(nobody.watch(pid), stop)
+    recording = nobody.home / f"{stop}.oomcast"
+    text, summary = nobody.finish(nobody.watch("--record", recording, pid), stop)
+    assert "ended is unknown · oomcast</title>" in oomcast("report", recording, "--output=-").stdout
     assert "no verdict yet; the job still runs" in text and "ask for" not in text
     assert summary["run"]["verdict"] is None and job.poll() is None
 

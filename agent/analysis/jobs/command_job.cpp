@@ -23,8 +23,7 @@ double peak_before(const JobView& view, double used) {
   }
   for (const Domain* domain : view.domains) {
     const DomainSample& sample = domain->track().sample();
-    const auto is_inside = [&](const Member& one) { return contains(sample, one.state->sample); };
-    if (sample.highest_charge > 0 && std::ranges::all_of(view.processes.members, is_inside))
+    if (sample.highest_charge > 0 && holds_all(sample, view.processes))
       peak = std::min(peak, static_cast<double>(sample.highest_charge + sample.swap));
   }
   return peak;
@@ -125,11 +124,7 @@ JobSummary CommandJob::summary(const std::optional<Ending>& ending) const {
   JobSummary job = judge_job(facts, goes_on() ? JobEnd::to_come
                                     : failed  ? JobEnd::cut_short
                                               : JobEnd::completed);
-  if (age_at_attach_) {
-    const bool fits = job.main && job.main->forecast.outlook == Outlook::fits;
-    job.attachment = {*age_at_attach_, earlier_peak_, goes_on(),
-                      goes_on() && job.verdict == JobVerdict::healthy && !fits};
-  }
+  if (age_at_attach_) job.attachment = {*age_at_attach_, earlier_peak_, goes_on()};
   job.state = state_;
   job.kills = kills_;
   job.other_kills = other_kills_;

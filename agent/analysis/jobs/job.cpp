@@ -20,11 +20,6 @@ constexpr double kRecency = 4;
 constexpr double kPersistentShare = 0.75;
 constexpr size_t kMostKillsKept = 100;
 
-bool holds_all(const DomainSample& domain, const DomainProcesses& processes) {
-  return std::ranges::all_of(processes.members,
-                             [&](auto& member) { return contains(domain, member.state->sample); });
-}
-
 // Of equal ones, the outermost.
 const DomainSample* smallest_above(const JobView& view, const auto& counts) {
   const DomainSample* found = nullptr;
@@ -63,6 +58,11 @@ auto knowledge_in(const Condition& condition) {
 }
 
 }  // namespace
+
+bool holds_all(const DomainSample& domain, const DomainProcesses& processes) {
+  return std::ranges::all_of(processes.members,
+                             [&](auto& member) { return contains(domain, member.state->sample); });
+}
 
 bool Job::is_own(const Workload& workload) const {
   if (workload.name.empty()) return false;

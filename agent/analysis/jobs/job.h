@@ -14,6 +14,8 @@ struct JobView {
   std::vector<const Domain*> domains;  // that hold any of them
 };
 
+bool holds_all(const DomainSample& domain, const DomainProcesses& processes);
+
 class Job {
  public:
   // `whole_command`: all that is watched is this job.

@@ -54,6 +54,7 @@ std::pair<Outcome, const std::optional<TimedDomain>&> OutcomeJudge::outcome() co
 Outcome outcome_of(const JobSummary& job, Outcome of_limit) {
   if (job.verdict == JobVerdict::killed) return Outcome::killed;
   if (of_limit == Outcome::full || of_limit == Outcome::thrashing) return of_limit;
+  if (job.is_undecided) return Outcome::incomplete;
   if (job.verdict == JobVerdict::healthy)
     return of_limit == Outcome::withdrawn ? of_limit : Outcome::healthy;
   const bool is_heading = job.main && job.main->forecast.kill && !job.was_rescued;

@@ -80,6 +80,11 @@ const Condition& worst_condition(const JobFacts& facts) {
   return *worst;
 }
 
+// The peak so far is no guide to a job that goes on, unless it is known to fit.
+bool may_rise(const JobSummary& job, JobEnd end) {
+  return end == JobEnd::to_come && (!job.main || job.main->forecast.outlook != Outlook::fits);
+}
+
 std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const Assessment* basis,
                                                  JobEnd end) {
   const Diagnosis diagnosis = job.main ? job.main->diagnosis : Diagnosis();
@@ -88,11 +93,8 @@ std::pair<Sizing, std::optional<double>> size_of(const JobSummary& job, const As
   const bool failed = end != JobEnd::completed;
   const bool ran_out = job.was_rescued || job.verdict == JobVerdict::killed ||
                        (failed && basis != nullptr && basis->forecast.alarm);
-  // The peak so far is no guide to a job that goes on, unless it is known to fit.
-  const bool may_rise =
-      end == JobEnd::to_come && (!job.main || job.main->forecast.outlook != Outlook::fits);
-  if (may_rise && job.verdict == JobVerdict::healthy) return {Sizing::any_run, std::nullopt};
-  if (!ran_out && !may_rise) {
+  if (job.is_undecided) return {Sizing::any_run, std::nullopt};
+  if (!ran_out && !may_rise(job, end)) {
     const bool grows =
         job.verdict == JobVerdict::growing || (basis != nullptr && basis->findings.steady);
     return {grows    ? Sizing::this_long
@@ -176,6 +178,7 @@ JobSummary judge_job(const JobFacts& facts, JobEnd end) {
   job.bytes_per_second = condition.bytes_per_second;
   job.holder = diagnosis.holders.empty() ? "" : diagnosis.holders.front().objects.name;
   job.was_rescued = facts.rescued.has_value();
+  job.is_undecided = verdict == JobVerdict::healthy && may_rise(job, end);
   const auto [sizing, ask_for] = size_of(job, condition.basis.get(), end);
   job.sizing = sizing;
   job.ask_for = facts.node_bytes > 0 && ask_for > facts.node_bytes ? facts.node_bytes : ask_for;

@@ -23,10 +23,6 @@ constexpr int64_t kIdleReadings = 10;
 constexpr int64_t kLargestForSmaps = int64_t{4} << 30;
 constexpr int64_t kLeastAnonForSmaps = int64_t{16} << 20;
 
-std::string text_of(int32_t pid, const char* file) {
-  return read_or_empty("/proc/" + std::to_string(pid) + "/" + file);
-}
-
 CowEstimate::Usage usage_of(const ProcessSample& sample, double now) {
   return {now, sample.memory.anon, sample.minor_faults * page_size()};
 }
@@ -42,7 +38,7 @@ bool has_worker_handlers(const TaskStatus& status, const TaskStat& stat) {
 
 std::optional<int64_t> shared_anon_of(const ProcessSample& sample) {
   if (sample.memory.rss() <= kLargestForSmaps)
-    return parse_shared_anon(text_of(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
+    return parse_shared_anon(proc_text(sample.key.pid, "smaps_rollup"), sample.memory.shmem);
   const auto own = AddressSpace(sample.key.pid).estimate_own_bytes();
   if (!own) return std::nullopt;
   return std::max<int64_t>(sample.memory.anon - *own, 0);
@@ -67,21 +63,21 @@ SourceHealth PolledTable::health() const {
 // False if the process is exiting.
 bool PolledTable::read_details(Task& task) {
   ProcessSample& sample = task.reading.sample;
-  const TaskStatus status = parse_status(text_of(sample.key.pid, "status"));
+  const TaskStatus status = parse_status(proc_text(sample.key.pid, "status"));
   // If only the main thread has exited, the process is alive but its status shows no memory.
   if (!status.memory) return task.stat.threads > 1 && !status.killed;
   const std::string cgroup =
-      from_mounted_root(parse_memory_cgroup(text_of(sample.key.pid, "cgroup")));
+      from_mounted_root(parse_memory_cgroup(proc_text(sample.key.pid, "cgroup")));
   if (cgroup != sample.cgroup) {
     // On v1, a process that has begun to exit is shown in the root cgroup.
-    const auto stat = parse_stat(text_of(sample.key.pid, "stat"));
+    const auto stat = parse_stat(proc_text(sample.key.pid, "stat"));
     if (sample.cgroup.empty() || (stat && !stat->exiting)) sample.cgroup = cgroup;
   }
   sample.memory = *status.memory;
   sample.uid = status.uid;
   sample.facts.worker_handlers = has_worker_handlers(status, task.stat);
   sample.oom_score_adj =
-      parse_number<int32_t>(trim(text_of(sample.key.pid, "oom_score_adj"))).value_or(0);
+      parse_number<int32_t>(trim(proc_text(sample.key.pid, "oom_score_adj"))).value_or(0);
   task.reading.code_bytes = status.code_bytes;
   return true;
 }
@@ -198,7 +194,7 @@ Result<KernelReading> PolledTable::read() {
     if (!pid) continue;
     const auto seen = kernel_threads_.find(*pid);
     const bool skip = seen != kernel_threads_.end() && seen->second == entry->d_ino;
-    const auto stat = skip ? std::nullopt : parse_stat(text_of(*pid, "stat"));
+    const auto stat = skip ? std::nullopt : parse_stat(proc_text(*pid, "stat"));
     if (skip || (stat && stat->kernel_thread)) {
       kernel_threads.emplace(*pid, entry->d_ino);
     } else if (auto task = stat ? read_task(*pid, *stat) : std::nullopt) {

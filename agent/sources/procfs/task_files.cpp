@@ -4,6 +4,7 @@
 #include <charconv>
 #include <csignal>
 
+#include "agent/base/file.h"
 #include "agent/base/text.h"
 
 namespace oomcast {
@@ -18,6 +19,10 @@ std::optional<int64_t> bytes(std::string_view text, std::string_view name) {
 }
 
 }  // namespace
+
+std::string proc_text(int32_t pid, const char* file) {
+  return read_or_empty("/proc/" + std::to_string(pid) + "/" + file);
+}
 
 std::string_view field_of(std::string_view text, std::string_view name) {
   const size_t start = text.find("\n" + std::string(name) + ":");

@@ -1,4 +1,4 @@
-// Parsers for the files under /proc/PID.
+// Reads and parses the files under /proc/PID.
 #pragma once
 
 #include <optional>
@@ -33,6 +33,9 @@ struct TaskStatus {
 
   [[nodiscard]] bool catches(int signal) const { return (caught >> (signal - 1) & 1) != 0; }
 };
+
+// Empty if the process has gone, or may not be read.
+std::string proc_text(int32_t pid, const char* file);
 
 // The value of a "name: value" line other than the first; empty if there is none. A process cannot
 // forge such a line, since the kernel escapes a newline in its name.
