@@ -477,6 +477,17 @@ def tensor_slices():
         firsts.append(torch.ones(64, BLOCK // 256)[0].detach())
 
 
+def collated_samples():
+    """Collating a batch in a worker makes a Python object for the first sample's storage."""
+    import torch
+
+    samples = []
+    for _ in steps():
+        for _ in range(16):
+            samples.append(torch.ones(BLOCK // 64))
+            samples[-1].storage()
+
+
 def module_tensors():
     import torch
 

@@ -70,6 +70,7 @@ WITH_TORCH = {
     "larger_array": ("larger_array.scores", "ndarray", "array"),
     "array_views": ("array_views.corners", "list", "container"),
     "tensor_slices": ("tensor_slices.firsts", "list", "container"),
+    "collated_samples": ("collated_samples.samples", "list", "container"),
     "module_tensors": ("Model.kept", "list", "container"),
     "running_total": ("running_total.total", "Tensor", "graph"),
 }

@@ -75,10 +75,12 @@ ArrayData Arrays::read_tensor(Address tensor) {
     const Address storage = memory_.get(impl + header);
     if (!has_substring(classes_.of_object(storage), "StorageImpl")) continue;
     const bool on_cpu = memory_.get<uint8_t>(storage + header + 3 * kWord) == 0;
+    // From 2.10 the counts' top bit says that one reference is the storage's own Python object's.
+    const uint64_t counts = memory_.get(storage + kWord);
     ArrayData found{.bytes = on_cpu ? memory_.get(storage + header + 4 * kWord) : 0,
                     .data = memory_.get(storage + header),
                     .storage = storage,
-                    .references = memory_.get<uint32_t>(storage + kWord),
+                    .references = static_cast<uint32_t>(counts - (counts >> 63)),
                     .graph_depth = graph_depth(memory_.get(impl + header + kWord)),
                     .elements = elements_of_tensor(impl)};
     // A view also keeps the tensor that it was cut from, which has a reference of its own.
