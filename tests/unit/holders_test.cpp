@@ -157,6 +157,27 @@ TEST_CASE("two censuses that lack a holder end it, unless it is garbage that not
   CHECK(holders_left(Keeping::container, true, 1) == 1);
 }
 
+TEST_CASE("what grew during start-up is no holder of the growth that follows") {
+  const Job job{[](double t) { return Usage{.main = 10 * t}; }};
+  for (const double each : {0.0, 1.0}) {  // of unknown size, and of known size
+    HeapSeries series = counted("registry", kSteady, each);
+    Analyzer analyzer;
+    std::map<int, size_t> holders;
+    for (int t = 0; t < 45; ++t) {
+      Snapshot snapshot = job.at(t);
+      if (t == 40) {
+        HeapCount& level = series.counts.emplace_back(HeapCount(series.counts.back()));
+        std::tie(level.time_ns, level.process_bytes) = std::pair(ns(1039), mib(590));
+      }
+      if (t == 20 || t == 40)
+        snapshot.censuses = {{.pid = 100, .time_ns = snapshot.time_ns - 1, .growing = {series}}};
+      holders[t] = analyzer.add(snapshot).domains.front().diagnosis.holders.size();
+    }
+    CHECK(holders[39] == 1);
+    CHECK(holders[44] == 0);
+  }
+}
+
 TEST_CASE("one census that misses a variable does not put its items in its place") {
   const Job job{[](double t) { return Usage{.main = 10 * t}; }};
   HeapSeries items = counted("Tensor", kSteady, 1);

@@ -38,9 +38,10 @@ std::vector<Holder> largest_containers(const Census& census, const ProcessRef& p
   return holders;
 }
 
-bool lists(const std::vector<HeapSeries>& growing, const HeldObjects& objects) {
-  return std::ranges::any_of(
-      growing, [&](const HeapSeries& series) { return series.objects.name == objects.name; });
+const HeapSeries* series_of(const std::vector<HeapSeries>& growing, const HeldObjects& objects) {
+  const auto found =
+      std::ranges::find(growing, objects.name, [](auto& one) { return one.objects.name; });
+  return found != growing.end() ? &*found : nullptr;
 }
 
 bool can_have_holder(Cause cause) {
@@ -96,16 +97,18 @@ void Censuses::add(const Snapshot& snapshot) {
 // look as if nothing led to them.
 bool Censuses::may_have_missed(const ProcessKey& process, const HeldObjects& objects) const {
   const auto before = growing_before_.find(process);
-  return before != growing_before_.end() && lists(before->second, objects) &&
-         !lists(latest_.at(process).growing, objects);
+  return before != growing_before_.end() && series_of(before->second, objects) != nullptr &&
+         series_of(latest_.at(process).growing, objects) == nullptr;
 }
 
 // The collector's list changes most, and with the collector off no garbage goes.
-bool Censuses::shows_end_of(const ProcessKey& process, const HeldObjects& objects) const {
+bool Censuses::shows_end_of(const ProcessKey& process, const HeldObjects& objects,
+                            int64_t from_ns) const {
   const Census& census = latest_.at(process);
   if (!census.problem.empty() || (objects.keeping == Keeping::garbage && !census.gc_enabled))
     return false;
-  return !lists(census.growing, objects) && !may_have_missed(process, objects);
+  const HeapSeries* series = series_of(census.growing, objects);
+  return series != nullptr ? has_stopped(*series, from_ns) : !may_have_missed(process, objects);
 }
 
 HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occupants,
@@ -121,7 +124,7 @@ HeapFindings Censuses::explain(const Findings& found, const DomainProcesses& occ
     const Census& census = latest->second;
     const ProcessRef process = ref_of(*member.state);
     std::erase_if(heap.holders, [&](const Holder& old) {
-      return old.process.pid == census.pid && shows_end_of(latest->first, old.objects);
+      return old.process.pid == census.pid && shows_end_of(latest->first, old.objects, from_ns);
     });
     if (!heap.holders.empty() && heap.holders.front().process.pid == census.pid &&
         may_have_missed(latest->first, heap.holders.front().objects))

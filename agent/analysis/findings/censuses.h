@@ -27,7 +27,8 @@ class Censuses {
 
  private:
   [[nodiscard]] bool may_have_missed(const ProcessKey& process, const HeldObjects& objects) const;
-  [[nodiscard]] bool shows_end_of(const ProcessKey& process, const HeldObjects& objects) const;
+  [[nodiscard]] bool shows_end_of(const ProcessKey& process, const HeldObjects& objects,
+                                  int64_t from_ns) const;
 
   std::map<ProcessKey, Census> latest_;
   std::map<ProcessKey, std::vector<HeapSeries>> growing_before_;  // at the census before that

@@ -19,6 +19,10 @@ constexpr double kLeastShare = 0.15;
 constexpr double kExplainedShare = 0.5;
 constexpr double kLeastCorrelation = 0.6;
 
+int64_t HeapCount::*figure_of(const HeldObjects& objects) {
+  return objects.keeping == Keeping::array ? &HeapCount::bytes : &HeapCount::items;
+}
+
 double rate_of(Counts counts, int64_t HeapCount::*figure) {
   Curve curve;
   for (const HeapCount& count : counts)
@@ -83,11 +87,13 @@ std::optional<Candidate> examine(const HeapSeries& series, const ProcessRef& pro
   constexpr size_t kFewestCounts = 4;
   const HeldObjects& objects = series.objects;
   const bool is_array = objects.keeping == Keeping::array;
-  const auto figure = is_array ? &HeapCount::bytes : &HeapCount::items;
+  const auto figure = figure_of(objects);
   const std::vector<HeapCount> sound = without_one_dip(series.counts, figure);
   Counts counts = sound;
   while (counts.size() > kFewestCounts && counts[1].time_ns <= from_ns) counts = counts.subspan(1);
-  if (counts.size() < 2 || counts.back().time_ns <= counts.front().time_ns) return std::nullopt;
+  if (counts.size() < 2 || counts.back().time_ns <= counts.front().time_ns ||
+      has_stopped(series, from_ns))
+    return std::nullopt;
   const int rises = steady_rises(counts, figure);
   const HeapCount& now = counts.back();
   const double items_rate = is_array ? 0 : rate_of(counts, &HeapCount::items);
@@ -155,6 +161,17 @@ void add_native(std::vector<RankedHolder>& ranked, std::vector<Holder> natives) 
 }
 
 }  // namespace
+
+bool has_stopped(const HeapSeries& series, int64_t from_ns) {
+  constexpr int64_t kLeastGain = int64_t{16} << 20;
+  Counts counts = series.counts;
+  while (counts.size() > 2 && counts[1].time_ns <= from_ns) counts = counts.subspan(1);
+  if (counts.empty()) return false;
+  const auto figure = figure_of(series.objects);
+  const auto level = std::ranges::find(counts, counts.back().*figure, figure);
+  return counts.back().process_bytes - level->process_bytes >
+         std::max(level->process_bytes - counts.front().process_bytes, kLeastGain);
+}
 
 std::vector<RankedHolder> rank_holders(const Census& census, const ProcessRef& process,
                                        int64_t from_ns, double rate) {

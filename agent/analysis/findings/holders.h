@@ -16,6 +16,9 @@ struct RankedHolder {
 std::vector<RankedHolder> rank_holders(const Census& census, const ProcessRef& process,
                                        int64_t from_ns, double rate);
 
+// Whether most of what the process has gained since `from_ns` came after the series last rose.
+bool has_stopped(const HeapSeries& series, int64_t from_ns);
+
 // Of several processes: the likeliest few, each name once.
 std::vector<Holder> likeliest_holders(std::vector<RankedHolder> ranked);
 
