@@ -174,6 +174,9 @@ Domain* Analyzer::domain_of(const KillEvent& kill) {
 std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
                                                const std::vector<Identity>& identities) {
   std::vector<KillReport> reports;
+  // A victim can be slow to free its memory, as under CUDA, and the kernel then takes another. All
+  // kills of one sample therefore come under the same alarm.
+  std::set<Domain*> ended_growth;
   for (const KillEvent& kill : snapshot.kills) {
     if (!victims_.emplace(kill.victim.key, kill.time_ns).second) continue;
     ProcessState victim{.sample = kill.victim, .identity = {placement_of(kill.victim, snapshot)}};
@@ -204,9 +207,10 @@ std::vector<KillReport> Analyzer::report_kills(const Snapshot& snapshot,
       // The kill ends the growth under every limit above the victim, if another killer chose it.
       const bool relieved =
           kill.killer != Killer::kernel && !domain.is().whole_node && contains(domain, kill.victim);
-      if (twin || relieved || &other == watched) other.begin_job(to_seconds(time_ns_));
+      if (twin || relieved || &other == watched) ended_growth.insert(&other);
     }
   }
+  for (Domain* domain : ended_growth) domain->begin_job(to_seconds(time_ns_));
   return reports;
 }
 

@@ -102,6 +102,11 @@ JobSummary JobWatch::finish(const std::optional<Ending>& ending) {
   // Inside a pod, only the environment shows that it is one.
   if (std::getenv("KUBERNETES_SERVICE_HOST") != nullptr) result.workload.in.pod = short_host_name();
   result.survivors = step_.own_among(result.state.processes);
+  for (const KillReport& kill : result.kills) {  // a victim may still be exiting
+    for (const ProcessState& victim : kill.victims)
+      std::erase_if(result.survivors,
+                    [&](auto& one) { return one.sample.key == victim.sample.key; });
+  }
   return result;
 }
 

@@ -108,6 +108,16 @@ TEST_CASE("a kill was forecast although the job hung at its limit first") {
   }
 }
 
+TEST_CASE("a second kill, before the first victim has freed its memory, was forecast too") {
+  Analyzer analyzer;
+  for (int t = 0; t < 79; ++t) analyzer.add(kLeak.at(t));
+  Snapshot last = kLeak.at(79);
+  last.kills = {kill_of(last, 0, false), kill_of(last, 1, false)};
+  const auto reports = analyzer.add(last).new_reports;
+  CHECK(reports.at(0).warning_seconds > 20);
+  CHECK(reports.at(1).warning_seconds > 20);
+}
+
 TEST_CASE("a kill ends the forecast of a pod and of its container alike") {
   const auto nested = [](double t) {
     Snapshot snapshot = kLeak.at(t);

@@ -175,6 +175,14 @@ TEST_CASE("shared memory is named after the kind that grows") {
   CHECK(mentions(remedy_text(pinned), "pin_memory=False"));
   CHECK_FALSE(mentions(remedy_text(pinned), "clone"));
   check_no_loader_advice(diagnosis_of(growing_shmem(&ShmemSurvey::pinned, false, true)));
+  HeapSeries outputs{{.name = "outputs", .type = "list", .own = true, .shared = true}};
+  const Diagnosis kept = diagnosis_of([&](double t) {
+    Snapshot snapshot = growing_shmem(&ShmemSurvey::pinned, true, true)(t);
+    outputs.counts.push_back({ns(1000 + t), std::lround(t), mib(kRate * t), 0, mib(kRate * t)});
+    snapshot.censuses = {{.pid = 100, .time_ns = ns(999 + t), .growing = {outputs}}};
+    return snapshot;
+  });
+  CHECK((kept.cause == Cause::pinned_memory && remedy_text(kept).starts_with("Bound outputs")));
   CHECK(mentions(evidence_text(diagnosis_of(growing_shmem(&ShmemSurvey::pinned, true))),
                  "no GPU is seen"));
 
