@@ -64,6 +64,19 @@ class LightningHooks:
         self._rescuer.finish()
 
     @never_fails
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        """Lightning's teardown copies the model and the optimizers from the GPU to the host. A job
+        that stops for lack of memory would be killed by that."""
+        strategy = trainer.strategy
+
+        def only_finish_saves() -> None:
+            del strategy.teardown
+            strategy.checkpoint_io.teardown()
+
+        if self._rescuer.stops and isinstance(exception, SystemExit):
+            strategy.teardown = only_finish_saves
+
+    @never_fails
     def _note_trainers_saves(self, trainer: Any) -> None:
         for callback in trainer.checkpoint_callbacks if self._rescuer.checkpoints else []:
             path = getattr(callback, "_last_checkpoint_saved", "")

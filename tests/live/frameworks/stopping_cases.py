@@ -66,6 +66,12 @@ def fit(job, own_saves=0):
             job.note(batch["x"])
             return self.layer(batch["x"]).sum()
 
+        def cpu(self):
+            assert not isinstance(sys.exc_info()[1], SystemExit), (
+                "a job that stops has no room for a copy of its model"
+            )
+            return super().cpu()
+
         def validation_step(self, batch, _):
             validated.append(batch)
 
