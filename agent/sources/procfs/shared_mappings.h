@@ -2,7 +2,7 @@
 //
 // Pinned memory is a shared anonymous mapping, which the kernel backs with an unlinked "dev/zero"
 // (mm/shmem.c). NVIDIA's driver pins it without mlock (os-mlock.c), and PyTorch keeps freed blocks
-// for reuse (CachingHostAllocator.h). None of this has been run on a GPU.
+// for reuse (CachingHostAllocator.h).
 #pragma once
 
 #include <compare>
