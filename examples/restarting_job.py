@@ -14,6 +14,10 @@ import time
 import torch
 import torch.distributed as dist
 
+# PyTorch imports this later by itself, and it then keeps the process group for ever. Gloo's threads
+# would outlive destroy_process_group(), and can abort the process while Python shuts down.
+import torch.distributed.nn
+
 import oomcast
 
 TRY_AGAIN = 75
