@@ -3,7 +3,6 @@
 #include <csignal>
 
 #include "agent/launch/messages.h"
-#include "agent/sources/procfs/procfs.h"
 #include "agent/sources/procfs/task_files.h"
 
 namespace oomcast {
@@ -14,7 +13,7 @@ constexpr int kLookEveryMs = 100;
 constexpr timespec kBroadcast{0, 50'000'000};
 
 char state_of(pid_t pid) {
-  const auto stat = parse_stat(read_or_empty(Procfs().of(pid) / "stat"));
+  const auto stat = parse_stat(proc_text(pid, "stat"));
   return stat ? stat->state : 'Z';
 }
 

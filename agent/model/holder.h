@@ -64,6 +64,10 @@ struct Holder {
   }
 };
 
+inline bool first_has_own_remedy(const std::vector<Holder>& holders) {
+  return !holders.empty() && holders.front().has_own_remedy();
+}
+
 // What the censuses of one `oomcast blame` found.
 struct HolderFindings {
   std::vector<Holder> holders;           // likeliest first

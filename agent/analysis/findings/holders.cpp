@@ -23,6 +23,12 @@ int64_t HeapCount::*figure_of(const HeldObjects& objects) {
   return objects.keeping == Keeping::array ? &HeapCount::bytes : &HeapCount::items;
 }
 
+// From the last count at or before `from_ns` on, and from earlier if that leaves under `fewest`.
+Counts counts_since(Counts counts, int64_t from_ns, size_t fewest) {
+  while (counts.size() > fewest && counts[1].time_ns <= from_ns) counts = counts.subspan(1);
+  return counts;
+}
+
 double rate_of(Counts counts, int64_t HeapCount::*figure) {
   Curve curve;
   for (const HeapCount& count : counts)
@@ -89,8 +95,7 @@ std::optional<Candidate> examine(const HeapSeries& series, const ProcessRef& pro
   const bool is_array = objects.keeping == Keeping::array;
   const auto figure = figure_of(objects);
   const std::vector<HeapCount> sound = without_one_dip(series.counts, figure);
-  Counts counts = sound;
-  while (counts.size() > kFewestCounts && counts[1].time_ns <= from_ns) counts = counts.subspan(1);
+  const Counts counts = counts_since(sound, from_ns, kFewestCounts);
   if (counts.size() < 2 || counts.back().time_ns <= counts.front().time_ns ||
       has_stopped(series, from_ns))
     return std::nullopt;
@@ -164,8 +169,7 @@ void add_native(std::vector<RankedHolder>& ranked, std::vector<Holder> natives) 
 
 bool has_stopped(const HeapSeries& series, int64_t from_ns) {
   constexpr int64_t kLeastGain = int64_t{16} << 20;
-  Counts counts = series.counts;
-  while (counts.size() > 2 && counts[1].time_ns <= from_ns) counts = counts.subspan(1);
+  const Counts counts = counts_since(series.counts, from_ns, 2);
   if (counts.empty()) return false;
   const auto figure = figure_of(series.objects);
   const auto level = std::ranges::find(counts, counts.back().*figure, figure);

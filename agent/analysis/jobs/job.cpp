@@ -52,9 +52,8 @@ DomainSample own_use(const JobView& view) {
 auto knowledge_in(const Condition& condition) {
   const Findings& found = condition.basis->findings;
   const auto& holders = found.heap.holders;
-  return std::tuple(!holders.empty() && holders.front().has_own_remedy(), !holders.empty(),
-                    found.heap.unowned.has_value(), found.cause != Cause::unknown,
-                    condition.basis->forecast.alarm);
+  return std::tuple(first_has_own_remedy(holders), !holders.empty(), found.heap.unowned.has_value(),
+                    found.cause != Cause::unknown, condition.basis->forecast.alarm);
 }
 
 }  // namespace

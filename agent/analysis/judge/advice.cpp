@@ -286,8 +286,7 @@ class Adviser {
       case Cause::tmpfs_files:
         return suggest({.kind = Fix::delete_files, .text = survey.folder});
       case Cause::pinned_memory:
-        if (!out_.holders.empty() && out_.holders.front().has_own_remedy())
-          return suggest({Fix::release_holder});
+        if (first_has_own_remedy(out_.holders)) return suggest({Fix::release_holder});
         return suggest({survey.gpu ? Fix::release_pinned : Fix::release_mappings});
       case Cause::process_count:
         return suggest({.kind = found_.new_children_load ? Fix::reuse_loader : Fix::end_children,

@@ -28,7 +28,7 @@ std::set<Workload> concerned_by(const DomainState& domain) {
 }
 
 int worth_of(const Diagnosis& diagnosis) {
-  if (!diagnosis.holders.empty() && diagnosis.holders.front().has_own_remedy()) return 2;
+  if (first_has_own_remedy(diagnosis.holders)) return 2;
   return diagnosis.guessed || diagnosis.remedies.empty() ? 0 : 1;
 }
 

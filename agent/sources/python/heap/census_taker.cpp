@@ -9,6 +9,7 @@
 #include "agent/base/text.h"
 #include "agent/sources/procfs/address_space.h"
 #include "agent/sources/procfs/environment.h"
+#include "agent/sources/procfs/task_files.h"
 #include "agent/sources/python/heap/process_census.h"
 #include "agent/sources/python/interpreter.h"
 
@@ -20,7 +21,7 @@ constexpr int64_t kFixedBytes = int64_t{6} << 20;  // the cached pages and the t
 
 // glibc reads them once, from the environment with which the program began.
 std::vector<std::string> malloc_settings_of(int32_t pid) {
-  const std::string text = read_or_empty(fmt::format("/proc/{}/environ", pid));
+  const std::string text = proc_text(pid, "environ");
   const Environment environment(text);
   std::vector<std::string> names;
   for (const auto& [variable, tunable] :
