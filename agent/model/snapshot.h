@@ -170,6 +170,7 @@ struct DomainSample {
   int64_t highest_charge = 0;     // the kernel's high-water mark of a cgroup, cache included; or 0
   int64_t huge_page_faults = 0;   // of the host, cumulative
   bool kills_idle_first = false;  // `killer` ends its idle workers before those with a task
+  int64_t unmapped = 0;  // of a cgroup: the part of `page_cache` that is anonymous, and unmapped
 
   [[nodiscard]] constexpr const KindOfDomain& is() const { return facts_of(kind); }
   [[nodiscard]] int64_t unreclaimable() const {

@@ -49,7 +49,8 @@ OOMCAST_STORED(ShmemSurvey, v.total, v.tensors, v.pinned, v.files, v.folder, v.g
 OOMCAST_STORED(DomainSample, v.kind, v.cgroup, v.id, v.limit, v.anon, v.shmem, v.kernel, v.locked,
                v.page_cache, v.swap, v.swap_limit, v.refaulted, v.high, v.kill_disabled, v.advisory,
                v.survey, v.unwatched, v.killer, v.killer_margin, v.active_cache, v.sums_rss,
-               v.dirty, v.unitemised, v.highest_charge, v.huge_page_faults, v.kills_idle_first)
+               v.dirty, v.unitemised, v.highest_charge, v.huge_page_faults, v.kills_idle_first,
+               v.unmapped)
 OOMCAST_STORED(KillEvent, v.time_ns, v.victim, v.domain, v.cgroup, v.limit, v.trigger_pid,
                v.trigger_tid, v.group, v.victim_inferred, v.killer, v.signal, v.sender, v.domain_id)
 OOMCAST_STORED(ProbeStatus, v.name, v.attached, v.detail)

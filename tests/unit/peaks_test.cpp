@@ -31,12 +31,28 @@ class OneProcessJob {
       domain.page_cache = mib(cache);
       if (domain.id != 0) domain.highest_charge = process.memory.max_rss;
     }
+    return add();
+  }
+
+  // The process is read at `now`, in a munmap that has left `later` when its cgroup is read.
+  JobRecord sample_in_munmap(int highest, int now, int later, int unmapped) {
+    ProcessSample& process = snapshot_.processes[0];
+    process.minor_faults += (highest - now_) * kPagesInMiB;
+    process.memory = {.anon = mib(now_ = now), .max_rss = mib(highest)};
+    DomainSample& cgroup = snapshot_.domains.at(1);
+    cgroup.anon = mib(later);
+    cgroup.highest_charge = mib(highest) + cgroup.page_cache;
+    cgroup.page_cache += cgroup.unmapped = mib(unmapped);
+    return add();
+  }
+
+ private:
+  JobRecord add() {
     snapshot_.time_ns += ns(1);
     analyzer_.add(snapshot_);
     return ledger_.running().at(0);
   }
 
- private:
   Analyzer analyzer_;
   const JobLedger& ledger_ = analyzer_.follow_jobs({}, 10);
   Snapshot snapshot_;
@@ -77,6 +93,28 @@ TEST_CASE("a peak counts whatever its pages, and wherever a sample met it, unles
     CHECK(ramp.sample(405, 5).peak == 405 * kMiB);
     CHECK(file.sample(420, 20, 1.0 / 16, 400).peak == 20 * kMiB);
   }
+}
+
+TEST_CASE("a peak counts in full when a sample meets the munmap that ends it") {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const auto any = [&](int least, int most) {
+      return std::uniform_int_distribution(least, most)(random);
+    };
+    const int peak = any(150, 900), now = any(100, peak), later = any(100, now);
+    OneProcessJob job(true);
+    job.sample(100, 100, 1.0 / kPagesInMiB, any(0, 1) * any(1, 500));
+    CHECK(job.sample_in_munmap(peak, now, later, any(0, peak - later)).peak == peak * kMiB);
+  }
+}
+
+TEST_CASE("huge pages that were unmapped before other memory came are no peak") {
+  const DomainSample before{.anon = mib(100), .highest_charge = mib(100)};
+  DomainSample now = before;
+  now.page_cache = now.unmapped = mib(64);
+  now.highest_charge = mib(164);
+  CHECK(highest_use(before, now, {}) == 100 * kMiB);
 }
 
 TEST_CASE("a cgroup's mark shows a process that no sample saw, but not a checkpoint's rotation") {

@@ -236,6 +236,7 @@ TEST_CASE("the unmapped parts of huge pages are cache, in a cgroup and on the ho
   const DomainSample domain = must(read(tree, true, "/a"));
   CHECK(domain.used() == mib(1000));
   CHECK(domain.page_cache == mib(40'000));
+  CHECK(domain.unmapped == mib(40'000));
   for (const Killer killer : {Killer::kernel, Killer::earlyoom}) {
     DomainReading host = must(Procfs(tree.path).read_host());
     host.killer = killer;

@@ -83,9 +83,13 @@ double highest_use(const DomainSample& before, const DomainSample& now,
   if (!now.is().memory || now.sums_rss) return used;
   const bool marked = before.highest_charge > 0 && now.highest_charge > before.highest_charge;
   double likely = used;
-  double possible = std::max(used, static_cast<double>(before.used()));
+  // A process is read a moment before its cgroup, and what it frees in between shows in neither. So
+  // the processes' marks are also set on top of the sample before.
+  double on_now = std::max(used, static_cast<double>(before.used()));
+  auto on_before = static_cast<double>(before.used());
   const auto count = [&](const HiddenPeak& peak, int64_t base) {
-    possible += peak.bytes;
+    on_now += peak.bytes;
+    on_before += peak.rise;
     if (peak.unexplained <= (marked ? 0 : 2 * processes.huge_page_bytes))
       likely = std::max(likely, static_cast<double>(base) + peak.bytes);
   };
@@ -94,10 +98,15 @@ double highest_use(const DomainSample& before, const DomainSample& now,
   if (now.highest_charge == 0) return likely;
 
   // The cgroup's mark includes page cache, and as much again may have come and gone, as when a
-  // checkpoint replaces another. That part counts only as far as the processes' own marks allow.
+  // checkpoint replaces another. Pages that only one sample shows unmapped may have been in use at
+  // the peak. Both count only as far as the processes' own marks allow.
   const auto mark = static_cast<double>(now.highest_charge + now.swap);
   const auto cache = static_cast<double>(std::max(before.page_cache, now.page_cache));
-  if (marked) likely = std::max(likely, std::clamp(possible, mark - 2 * cache, mark - cache));
+  const auto least_cache = static_cast<double>(
+      std::max(before.page_cache - before.unmapped, now.page_cache - now.unmapped) +
+      std::min(before.unmapped, now.unmapped));
+  const double possible = std::max(on_now, on_before);
+  if (marked) likely = std::max(likely, std::clamp(possible, mark - 2 * cache, mark - least_cache));
   return std::max(used, std::min(likely, mark));
 }
 

@@ -69,8 +69,9 @@ HiddenPeak ProcessTrack::peak_above(const ProcessMemory& size, const ProcessSamp
   const int64_t top = sample.memory.max_rss - std::max(memory_.file, sample.memory.file);
   const int64_t rise = top - memory_.anon - memory_.shmem;
   const int64_t faulted = (sample.minor_faults - minor_faults_) * kPage;
-  return {static_cast<double>(std::max<int64_t>(top - size.anon - size.shmem, 0)),
-          static_cast<double>(2 * faulted >= rise ? 0 : rise - faulted)};
+  return {.bytes = static_cast<double>(std::max<int64_t>(top - size.anon - size.shmem, 0)),
+          .rise = static_cast<double>(has_sample_ ? std::max<int64_t>(rise, 0) : 0),
+          .unexplained = static_cast<double>(2 * faulted >= rise ? 0 : rise - faulted)};
 }
 
 // Its earlier size is not known just after a restart, or for a fork that no sample saw. A size of 0

@@ -39,6 +39,7 @@ struct CountChange {
 // How far a process rose above its present size since the sample before, as a new MaxRSS shows.
 struct HiddenPeak {
   double bytes = 0;
+  double rise = 0;  // above its size at the sample before; 0 if there was none
   // The part of the rise that its page faults do not account for. Huge pages leave such a part, and
   // so does a mapped file, which is reclaimable and comes in 16 or more pages a fault.
   double unexplained = 0;

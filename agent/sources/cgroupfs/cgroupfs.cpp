@@ -60,12 +60,13 @@ void read_lists(const Counters& stat, const std::string& prefix, int64_t cache,
                       .on_anon_lists = get("active_anon") + get("inactive_anon"),
                       .on_file_lists = get("active_file") + get("inactive_file"),
                       .unevictable = get("unevictable")};
+  domain.unmapped = lists.unmapped();
+  domain.page_cache = lists.on_file_lists + domain.unmapped;
   // The kubelet counts all but the inactive file list as used, as it does unmapped huge pages.
-  domain.page_cache = lists.on_file_lists + lists.unmapped();
-  domain.active_cache = get("active_file") + lists.unmapped();
+  domain.active_cache = get("active_file") + domain.unmapped;
   domain.refaulted = stat.refaults(prefix) * page_size();
   // Locked anonymous pages are already in `anon`; what else is unevictable is locked file pages.
-  const int64_t listed = lists.on_anon_lists + lists.unevictable - lists.unmapped();
+  const int64_t listed = lists.on_anon_lists + lists.unevictable - domain.unmapped;
   domain.locked =
       std::clamp<int64_t>(listed - domain.anon - domain.shmem - swap_cached, 0, lists.unevictable);
   // A page that is being written to swap is counted in neither `anon` nor `swap`.

@@ -27,7 +27,8 @@ struct PageLists {
     return std::max<int64_t>(std::min(on_file_lists - files, anon), 0);
   }
 
-  // A huge page stays whole when part of it is unmapped, until reclaim splits it.
+  // A huge page stays whole when part of it is unmapped, until reclaim splits it. And a munmap
+  // that is under way frees its pages in batches, tens of MiB after it has unmapped them.
   [[nodiscard]] int64_t unmapped() const { return std::max<int64_t>(listed() - counted(), 0); }
 };
 
