@@ -2,6 +2,7 @@
 #include <cmath>
 #include <random>
 
+#include "agent/analysis/judge/precedence.h"
 #include "agent/analysis/track/duties.h"
 #include "agent/model/advice_kinds.h"
 #include "exporters/text/advice.h"
@@ -216,6 +217,22 @@ TEST_CASE("a /dev/shm that a tighter limit keeps from filling is never alarmed")
   CHECK(alarms(850) == 0);
   CHECK(alarms(24 * 1024) == 0);
   CHECK(alarms(720) > 100);
+}
+
+TEST_CASE("a job's limit shields the host from it before either has a trend or a cause") {
+  const auto shields = [](Parts growth) {
+    const DomainSample host{.kind = DomainKind::host, .limit = mib(24'000), .anon = mib(2000)};
+    const DomainSample job{.cgroup = "/job", .limit = mib(1400), .anon = mib(700)};
+    const std::vector<Workload> workloads{{.name = "train.py"}};
+    const Findings of_host{.growth = growth}, of_job;
+    const std::vector<DomainGrowth> domains{{host, workloads, 160 * kMiB, of_host},
+                                            {job, workloads, 0, of_job}};
+    return is_shielded(domains[0], domains);
+  };
+  CHECK(shields({.main = 670 * kMiB, .kernel = -266 * kMiB, .other = 115 * kMiB}));
+  CHECK(shields({.cow = 100 * kMiB, .workers = 100 * kMiB, .neighbours = 150 * kMiB}));
+  CHECK_FALSE(shields({.main = 100 * kMiB, .neighbours = 500 * kMiB}));
+  CHECK_FALSE(shields({}));
 }
 
 TEST_CASE("a job without a DataLoader gets no advice about one") {

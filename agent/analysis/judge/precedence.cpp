@@ -33,6 +33,14 @@ double rate_within(const DomainGrowth& inner, const DomainGrowth& outer) {
   return counts ? std::max(inner.bytes_per_second, 0.0) : 0;
 }
 
+// The first sample that shows a trend has no cause yet, but it has the parts that have grown.
+bool grows_by_jobs(const Findings& found) {
+  if (found.cause != Cause::none) return is_within_jobs(found.cause);
+  const Parts& grown = found.growth;
+  return grown.cow + grown.workers + grown.main >
+         std::max(grown.shmem + grown.kernel + grown.neighbours + grown.other, 0.0);
+}
+
 }  // namespace
 
 bool is_shielded(const DomainGrowth& outer, const std::vector<DomainGrowth>& domains) {
@@ -59,8 +67,7 @@ bool is_shielded(const DomainGrowth& outer, const std::vector<DomainGrowth>& dom
     room += headroom(*inner);
   }
   // A job that is starting has no trend of its own yet, though the host has.
-  const bool by_jobs = is_within_jobs(outer.findings.cause);
-  if (by_jobs && !held.empty() && held.size() == outer.workloads.size() &&
+  if (grows_by_jobs(outer.findings) && !held.empty() && held.size() == outer.workloads.size() &&
       all_room < headroom(outer))
     return true;
   return rate > 0.7 * outer.bytes_per_second && room < headroom(outer);

@@ -33,7 +33,7 @@ def leave_room():
         dist.barrier()
     if room and os.environ.get("LOCAL_RANK", "0") == "0":
         time.sleep(0.3)
-        BALLAST.append(b"1" * max(oomcast.status().headroom_bytes - room, 0))
+        BALLAST.append(b"1" * max(oomcast.status().room_bytes - room, 0))
     if dist.is_initialized():
         dist.barrier()
 

@@ -41,7 +41,7 @@ def leave_room():
 
     if LEAKS and "resume" not in OPTIONS and oomcast.status():
         time.sleep(0.3)
-        spare = oomcast.status().headroom_bytes - (int(os.environ["ROOM_MIB"]) << 20)
+        spare = oomcast.status().room_bytes - (int(os.environ["ROOM_MIB"]) << 20)
         KEPT.append(b"1" * max(spare, 0))
 
 
