@@ -31,6 +31,7 @@ PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 TORCH_PYTHONS = {"debian": Path("/usr/bin/python3"), "conda": TOOLS / "torch" / "bin" / "python"}
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_ports = iter(range(12000 + os.getpid() % 16000, 29000))  # two test runs start apart
 
 
 def fetch(url):
@@ -64,8 +65,12 @@ def first_message(stream):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A port for a server that starts later. One that the kernel picks could be picked again
+    meanwhile, so this is below the kernel's range, and is given out once."""
+    for port in _ports:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def eventually(probe, what, timeout=TIMEOUT):
