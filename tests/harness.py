@@ -43,6 +43,12 @@ def status_field(task, name):
     return Path(f"/proc/{task}/status").read_text().split(name + ":")[1].split()[0]
 
 
+def rollup_bytes(pid, name):
+    """A figure of smaps_rollup, which the kernel takes from the page tables."""
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return int(rollup.split(f"\n{name}:")[1].split()[0]) * 1024
+
+
 @contextlib.contextmanager
 def open_folder(*copies, parent=None):
     """A folder that the user nobody can use, with copies of these files."""

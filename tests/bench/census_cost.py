@@ -7,15 +7,14 @@ from pathlib import Path
 
 from own_cost import status_mib
 
-from harness import MIB, OOMCAST
+from harness import MIB, OOMCAST, rollup_bytes
 
 JOB = Path(__file__).with_name("heap_job.py")
 SECONDS = 120
 
 
 def shared_mib(pid):
-    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-    return int(rollup.split("Shared_Dirty:")[1].split()[0]) / 1024
+    return rollup_bytes(pid, "Shared_Dirty") / MIB
 
 
 def other_threads_cpu(pid):

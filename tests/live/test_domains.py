@@ -2,11 +2,10 @@
 
 import statistics
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import MIB, PUPPET, Agent, Puppet, eventually
+from harness import MIB, PUPPET, Agent, Puppet, eventually, rollup_bytes
 
 pytestmark = pytest.mark.any_hierarchy
 
@@ -50,11 +49,6 @@ def uses(agent, cgroup, least, most):
     )
 
 
-def bytes_in(puppet, field):
-    rollup = Path(f"/proc/{puppet.pid}/smaps_rollup").read_text()
-    return int(rollup.split(f"\n{field}:")[1].split()[0]) * 1024
-
-
 @pytest.mark.parametrize("pages", ["alloc", "huge"])
 def test_lazily_freed_pages_are_not_used_until_they_are_written_again(agent, own_cgroup, pages):
     """Pages that are written again stay on the file lists, where they look reclaimable."""
@@ -65,10 +59,11 @@ def test_lazily_freed_pages_are_not_used_until_they_are_written_again(agent, own
         puppet.advance()
         # A host that reclaims idle memory can take free pages at any time, so ask what is left.
         cache = uses(agent, cgroup, 7, 14)["page_cache_bytes"]
-        assert cache > bytes_in(puppet, "LazyFree") - 2 * MIB
+        assert cache > rollup_bytes(puppet.pid, "LazyFree") - 2 * MIB
         process = agent.process_of(puppet.pid)
         assert process["rss_anon_bytes"] == pytest.approx(9 * MIB, abs=2 * MIB)
-        assert process["rss_anon_bytes"] + process["rss_file_bytes"] > bytes_in(puppet, "Rss") - MIB
+        rss = process["rss_anon_bytes"] + process["rss_file_bytes"]
+        assert rss > rollup_bytes(puppet.pid, "Rss") - MIB
         puppet.advance()
         assert uses(agent, cgroup, 71, 78)["page_cache_bytes"] < 8 * MIB
         assert agent.process_of(puppet.pid)["rss_anon_bytes"] > 71 * MIB

@@ -9,7 +9,7 @@ import pytest
 from counting import KEEPERS, TAKE_CENSUS, censuses, talking
 
 from conftest import conda_python
-from harness import MIB, PYTHON_VERSIONS, TIMEOUT, Agent, eventually, status_field
+from harness import MIB, PYTHON_VERSIONS, TIMEOUT, Agent, eventually, rollup_bytes, status_field
 
 pytestmark = pytest.mark.host_only
 
@@ -202,8 +202,7 @@ def test_no_shared_page_is_copied():
     """
 
     def shared_kib(pid):
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-        return int(rollup.split("Shared_Dirty:")[1].split()[0])
+        return rollup_bytes(pid, "Shared_Dirty") // 1024
 
     with talking("/usr/bin/python3", KEEPERS, "forked") as job:
         child = int(job.stdout.readline())
